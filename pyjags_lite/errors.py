@@ -1,0 +1,74 @@
+"""The errors that a model, its data or a file can cause, and where in the text they point."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+_EXCERPT_WIDTH = 100
+
+
+class Span(NamedTuple):
+    """The characters ``source[start:stop]``."""
+
+    source: str
+    start: int
+    stop: int
+
+    @property
+    def text(self) -> str:
+        return self.source[self.start : self.stop]
+
+    @property
+    def line(self) -> int:
+        return self.source.count("\n", 0, self.start) + 1
+
+    def excerpt(self) -> str:
+        """The span's first line, with carets under the span."""
+        first = self.source.rfind("\n", 0, self.start) + 1
+        first = max(first, self.start - _EXCERPT_WIDTH // 2) if self.start - first > _EXCERPT_WIDTH - 20 else first
+        shown = self.source[first : first + _EXCERPT_WIDTH].split("\n")[0].rstrip()
+        shown = "".join(letter if letter.isprintable() else " " for letter in shown)
+        column = self.start - first
+        carets = "^" * max(1, min(self.stop - self.start, len(shown) - column))
+        number = str(self.line)
+        return f"  {number} | {shown}\n  {' ' * len(number)} | {' ' * column}{carets}"
+
+    def __repr__(self) -> str:
+        return f"Span({self.text!r})"
+
+
+class JagsError(Exception):
+    """The base of every error that a model, its data or a file can cause.
+
+    ``line`` is the line of the model text, or None.
+    """
+
+    def __init__(self, problem: str, span: Span | None = None, cure: str = "") -> None:
+        self.line = span.line if span else None
+        parts = [f"line {span.line}: {problem}", span.excerpt()] if span else [problem]
+        super().__init__("\n".join([*parts, cure] if cure else parts))
+
+
+class ParseError(JagsError):
+    """The text is not in the language."""
+
+
+class ModelError(JagsError):
+    """The model does not make sense with these data."""
+
+
+class DataError(JagsError):
+    """Data, initial values or a file cannot be used."""
+
+
+class JagsWarning(UserWarning):
+    """The run goes on, but not quite as asked."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or nothing."""
+    by_lower_case = {candidate.lower(): candidate for candidate in sorted(known) if candidate != name}
+    close = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.7)
+    return f"Did you mean {by_lower_case[close[0]]}? " if close else ""
