@@ -1,0 +1,68 @@
+"""How a scalar distribution is stated. Densities, gradients, truncation and the d, p and q functions follow."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from pyjags_lite.symbolic import INF, Expr, Operand, as_expr, ops
+
+Formula = Callable[[Expr], Expr]
+
+
+@dataclass
+class Law:
+    """A scalar distribution at given parameters."""
+
+    valid: Operand  # whether the parameters are legal; where they are not, the density is zero
+    log_density: Formula  # inside the support
+    draw: Callable[[], Expr]
+    typical: Operand  # a central value, to start from
+    lower: Operand = -INF  # the ends of the support
+    upper: Operand = INF
+    log_cdf: Formula | None = None  # log P(X <= x), for x inside the support
+    log_sf: Formula | None = None  # log P(X > x)
+    inverse_log_cdf: Formula | None = None  # the least x whose log_cdf is at least the argument
+    inverse_log_sf: Formula | None = None  # the least x whose log_sf is at most the argument
+
+
+@dataclass(frozen=True)
+class Distribution:
+    name: str
+    law: Callable[..., Law]
+    discrete: bool
+    counts: tuple[str, ...]  # the parameters that must be whole numbers
+    aliases: tuple[str, ...]
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return tuple(inspect.signature(self.law).parameters)
+
+    def log_density(self, x: Expr, law: Law) -> Expr:
+        """The log density of any ``x``: -Inf or NaN outside the support and at invalid parameters."""
+        lower, upper = as_expr(law.lower), as_expr(law.upper)
+        holds = as_expr(law.valid)
+        holds = holds if lower.value == -INF else holds & (lower <= x)
+        holds = holds if upper.value == INF else holds & (x <= upper)
+        if self.discrete and (x.known or x.facts.continuous):
+            holds &= ops.equal(ops.floor(x), x)
+        return law.log_density(x) + ops.wall(holds)
+
+
+DISTRIBUTIONS: dict[str, Distribution] = {}
+LawMaker = TypeVar("LawMaker", bound=Callable[..., Law])
+
+
+def distribution(
+    name: str | None = None, *, discrete: bool = False, counts: tuple[str, ...] = (), aliases: tuple[str, ...] = ()
+) -> Callable[[LawMaker], LawMaker]:
+    """Register a function from parameters to a ``Law`` as a distribution of the model language."""
+
+    def register(law: LawMaker) -> LawMaker:
+        entry = Distribution(name or law.__name__, law, discrete, counts, aliases)
+        DISTRIBUTIONS.update(dict.fromkeys([entry.name, *aliases], entry))
+        return law
+
+    return register
