@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,3 +15,11 @@ class Monitor:
     shape: tuple[int, ...]  # of the whole variable; () for a scalar
     positions: np.ndarray  # of its columns in the variable, counted from 0, first index fastest
     labels: tuple[tuple[str, ...] | None, ...] = ()  # for each dimension, the data's category labels
+
+    def column_names(self) -> list[str]:
+        """coda's names: a whole variable with one element has no subscript."""
+        if not self.shape or (self.text == self.variable and math.prod(self.shape) == 1):
+            return [self.text] * len(self.positions)
+        subscripts = [(index + 1).tolist() for index in np.unravel_index(self.positions, self.shape, order="F")]
+        template = self.variable.replace("%", "%%") + "[" + ",".join(["%d"] * len(self.shape)) + "]"
+        return [template % element for element in zip(*subscripts, strict=True)]

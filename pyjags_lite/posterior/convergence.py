@@ -1,0 +1,91 @@
+"""A plain verdict on whether the draws can be trusted."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pyjags_lite.errors import JagsError
+from pyjags_lite.posterior.checks import listed
+from pyjags_lite.posterior.diagnostics import MIN_DRAWS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_NAMED = 3
+_FAR_APART = 1.1  # above this R-hat, more iterations alone seldom help
+
+
+@dataclass(frozen=True, repr=False)
+class Convergence:
+    """True when every column that varies meets the targets. Prints as advice."""
+
+    converged: bool
+    max_r_hat: float
+    min_ess: float  # over bulk and tail
+    failing: tuple[str, ...]  # the worst first
+    message: str
+
+    def __bool__(self) -> bool:
+        return self.converged
+
+    def __repr__(self) -> str:
+        return self.message
+
+
+def judge(summary: pd.DataFrame, n_chains: int, n_draws: int, ess: float, r_hat: float) -> Convergence:
+    """Hold a summary table to a least effective sample size and a greatest R-hat."""
+    for name, target, least in ("ess", ess, 0), ("r_hat", r_hat, 1):
+        if not (isinstance(target, Real) and float(target) >= least):
+            raise JagsError(f"the target {name} is {target!r}", cure=f"Give a number of at least {least}.")
+    if n_draws < MIN_DRAWS:
+        return Convergence(False, math.nan, math.nan, (), "Too few draws to judge convergence. Raise n_iter.")
+
+    not_finite, constant = summary["ess_bulk"].isna(), summary["sd"] == 0
+    notes = [
+        f"{what}, so not judged: {listed(summary.index[which])}."
+        for what, which in (("Constant", constant), ("Infinite or NaN in some draws", not_finite))
+        if which.any()
+    ]
+    judged = summary[~not_finite & ~constant]
+    if judged.empty:
+        message = "\n".join(["Convergence cannot be judged: no column is finite and varies.", *notes])
+        return Convergence(False, math.nan, math.nan, (), message)
+    if n_chains == 1:
+        notes.append("With one chain, R-hat can only compare its halves. Several chains are a stronger test.")
+
+    r_hats = judged["r_hat"].sort_values(ascending=False, kind="stable")
+    sizes = np.minimum(judged["ess_bulk"], judged["ess_tail"]).sort_values(kind="stable")
+    max_r_hat, min_ess = float(r_hats.iloc[0]), float(sizes.iloc[0])
+    apart, few = r_hats[r_hats > r_hat], sizes[sizes < ess]
+    failing = tuple(dict.fromkeys([*apart.index, *few.index]))
+    if not failing:
+        lines = [f"Converged: R-hat is at most {max_r_hat:.3f} and the effective sample size at least {min_ess:,.0f}."]
+    else:
+        lines = [f"Not converged in {len(failing):,} of {len(summary):,} columns."]
+        if len(apart):
+            lines.append(
+                f"The chains disagree (R-hat above {r_hat:g}): {_worst(apart, '.3g' if max_r_hat > 99 else '.3f')}."
+            )
+        if len(few):
+            lines.append(f"Too few effective draws (under {ess:,g}): {_worst(few, ',.0f')}.")
+        lines.append(_advice(max_r_hat, ess / min_ess))
+    return Convergence(not failing, max_r_hat, min_ess, failing, "\n".join(lines + notes))
+
+
+def _worst(values: pd.Series, style: str) -> str:
+    named = ", ".join(f"{name} ({value:{style}})" for name, value in values.iloc[:_MOST_NAMED].items())
+    return named + (f" and {len(values) - _MOST_NAMED:,} more" if len(values) > _MOST_NAMED else "")
+
+
+def _advice(max_r_hat: float, shortfall: float) -> str:
+    if max_r_hat > _FAR_APART:
+        return (
+            "Run a longer burn-in and look at the trace plots. If the chains stay apart, the posterior has several "
+            "modes or the data do not identify these parameters: add a constraint or a firmer prior."
+        )
+    return f"Sample again with about {max(2, np.ceil(1.2 * shortfall)):.0f} times as many iterations."

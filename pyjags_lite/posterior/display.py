@@ -1,0 +1,50 @@
+"""How draws show themselves in a terminal and in a notebook."""
+
+from __future__ import annotations
+
+from html import escape
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from pyjags_lite.posterior.samples import Samples
+
+_MOST_ROWS = 20
+_MOST_VALUES_JUDGED = 10_000_000  # beyond this, judging every column would make a repr slow
+_FORMATS = {"mcse": "{:.2g}", "ess_bulk": "{:.0f}", "ess_tail": "{:.0f}", "r_hat": "{:.3f}"}
+
+
+def as_text(samples: Samples) -> str:
+    return "\n".join([_heading(samples), _table(samples).to_string(), *_remarks(samples)])
+
+
+def as_html(samples: Samples) -> str:
+    heading, remarks = escape(_heading(samples)), "<br>".join(map(escape, _remarks(samples)))
+    return (
+        f"<div><p><strong>{heading}</strong></p>{_table(samples).to_html(escape=True, border=0)}<p>{remarks}</p></div>"
+    )
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _heading(samples: Samples) -> str:
+    return (
+        f"Samples: {_counted(len(samples.columns), 'column')}, {_counted(samples.n_chains, 'chain')} of "
+        f"{_counted(samples.n_draws, 'draw')} (iterations {samples.iterations[0]} to {samples.iterations[-1]})"
+    )
+
+
+def _table(samples: Samples) -> pd.DataFrame:
+    summary = samples.summary(names=samples.columns[:_MOST_ROWS] if len(samples.columns) > _MOST_ROWS else None)
+    return summary.apply(lambda statistic: statistic.map(_FORMATS.get(statistic.name, "{:.4g}").format))
+
+
+def _remarks(samples: Samples) -> list[str]:
+    hidden = len(samples.columns) - _MOST_ROWS
+    remarks = [f"... and {_counted(hidden, 'more column')}: see .summary()."] if hidden > 0 else []
+    if samples.draws.size > _MOST_VALUES_JUDGED:
+        return [*remarks, "Call .convergence() for a verdict on all columns."]
+    return remarks + samples.convergence().message.split("\n")

@@ -1,0 +1,68 @@
+"""What the results need from a fitted model, beyond its monitored draws."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class LogLikelihood:
+    """The log density of each observed node, all constants included.
+
+    A multivariate node is one observation. A missing one is left out. A censored one counts by the probability of
+    its interval.
+    """
+
+    pointwise: np.ndarray  # (chain, kept draw, observation)
+    names: tuple[str, ...]  # of the observations: "y[3]"
+    values: np.ndarray  # the observed numbers, flat and in that order: they tell whether two models saw the same data
+    note: str = ""  # a sentence on whether latent nodes were summed out or conditioned on, if there are any
+
+
+class Fit(Protocol):
+    """A model with the full parameter vector of some evenly spaced draws: the kept draws.
+
+    Callers check that a ``response`` is a key of ``observed()``; None stands for all of them. A method that cannot
+    serve this model raises a JagsError with the reason.
+    """
+
+    @property
+    def iterations(self) -> np.ndarray:
+        """The iteration numbers of the kept draws, the same in every chain: a subset of the Samples' own."""
+
+    def observed(self) -> Mapping[str, np.ndarray]:
+        """Each variable that has observed stochastic nodes, in its full shape, NaN where it is not observed."""
+
+    def log_likelihood(self, response: str | None, conditional: bool) -> LogLikelihood:
+        """Unless ``conditional``, an observation's own latent nodes are summed out where that is possible."""
+
+    def divergence(
+        self, response: str | None, draws: np.ndarray, others: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """(pair, observation): KL(the node's law at ``draws[pair]``, its law at ``others[pair]``).
+
+        Kept draws are numbered from 0, chain after chain; observations are those of the conditional log likelihood.
+        An unbiased estimate will do, such as the log density ratio of a replicate from the first law.
+        """
+
+    def predict(self, response: str, data: Any, expected: bool, rng: np.random.Generator) -> np.ndarray:
+        """(chain, kept draw, *shape): replicates of the response, or their means if ``expected``.
+
+        ``data`` is None, or the user's new data in any form that a model takes; it overrides the fitted data by name.
+        """
+
+    def prior(self, variables: Sequence[str], n_draws: int, rng: np.random.Generator) -> Mapping[str, np.ndarray]:
+        """Joint draws (draw, *shape) of the variables, responses included, as if no response were observed."""
+
+    def unconstrained_draws(self) -> np.ndarray:
+        """(chain, kept draw, dimension): the parameters, mapped onto the whole real line."""
+
+    def log_joint(self, points: np.ndarray) -> np.ndarray:
+        """The log of prior times likelihood times Jacobian at unconstrained points (point, dimension).
+
+        It is normalised, so that it integrates to the marginal likelihood. Improper priors are refused.
+        """

@@ -1,0 +1,191 @@
+"""The draws of a run, and everything that can be asked of them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pyjags_lite.errors import JagsError, did_you_mean
+from pyjags_lite.posterior import arviz_export, diagnostics, display
+from pyjags_lite.posterior.checks import check_probability, listed
+from pyjags_lite.posterior.convergence import Convergence, judge
+from pyjags_lite.posterior.fit import Fit
+from pyjags_lite.posterior.monitor import Monitor
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class NotMonitored(JagsError, KeyError):
+    """The draws have no variable or column of this name."""
+
+    __str__ = JagsError.__str__  # KeyError would quote the message
+
+
+class Samples:
+    """Draws (chain, draw, column), with the columns of ``monitors`` side by side in coda's order."""
+
+    def __init__(
+        self, draws: np.ndarray, monitors: Sequence[Monitor], iterations: np.ndarray, fit: Fit | None = None
+    ) -> None:
+        self.draws = np.ascontiguousarray(draws, dtype=np.float64)
+        self.monitors = tuple(monitors)
+        self.iterations = np.asarray(iterations, dtype=np.int64)
+        self.fit = fit
+        self._summaries: dict[float, np.ndarray] = {}
+        self._monitors_of: dict[str, list[tuple[Monitor, slice]]] = {}
+        n_columns = 0
+        for monitor in self.monitors:
+            first, n_columns = n_columns, n_columns + len(monitor.positions)
+            self._monitors_of.setdefault(monitor.variable, []).append((monitor, slice(first, n_columns)))
+        if self.draws.shape[1:] != (len(self.iterations), n_columns) or 0 in self.draws.shape[:2]:
+            raise JagsError(
+                f"draws of shape {self.draws.shape} do not fit {len(self.iterations)} iterations of {n_columns} columns",
+                cure="Give an array (chain, draw, column) with at least one chain and one draw.",
+            )
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], iterations: np.ndarray | None = None) -> Samples:
+        """Samples of arrays (chain, draw, *shape). Elements that are always NaN are undefined and get no column."""
+        arrays = {name: np.asarray(arrays[name], dtype=np.float64) for name in sorted(arrays)}
+        leading = {values.shape[:2] for values in arrays.values()}
+        if len(leading) != 1 or len(min(leading)) != 2:
+            shapes = listed([f"{name} {values.shape}" for name, values in arrays.items()]) or "nothing"
+            raise JagsError(f"cannot make Samples of {shapes}", cure="Give arrays (chain, draw, ...) of equal lengths.")
+        monitors, blocks = [], []
+        for name, values in arrays.items():
+            flat = values.reshape(*values.shape[:2], math.prod(values.shape[2:]), order="F")
+            positions = np.flatnonzero(~np.isnan(flat).all(axis=(0, 1)))
+            monitors.append(Monitor(name, name, values.shape[2:], positions))
+            blocks.append(flat[:, :, positions])
+        draws = np.concatenate(blocks, axis=2)
+        return cls(draws, monitors, np.arange(1, draws.shape[1] + 1) if iterations is None else iterations)
+
+    @property
+    def n_chains(self) -> int:
+        return self.draws.shape[0]
+
+    @property
+    def n_draws(self) -> int:
+        """The number of draws in each chain."""
+        return self.draws.shape[1]
+
+    @property
+    def variables(self) -> list[str]:
+        return list(self._monitors_of)
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The columns' names, as coda gives them."""
+        return [name for monitor in self.monitors for name in monitor.column_names()]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._monitors_of)
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and (name in self._monitors_of or name.replace(" ", "") in self._columns_of)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        """A variable as a read-only array (chain, draw, *shape), NaN where undefined or not monitored.
+
+        A column such as ``"b[2]"`` gives (chain, draw), and a monitored subset (chain, draw, column).
+        """
+        if isinstance(name, str) and name in self._monitors_of:
+            values = self._variable(name)
+        else:
+            columns = self.column_indices([name])
+            values = self.draws[:, :, columns if ":" in name else columns[0]]
+        values.flags.writeable = False
+        return values
+
+    def column_indices(self, names: str | Sequence[str] | None = None) -> list[int]:
+        """Where the named variables, columns and monitored subsets lie along the last axis of ``draws``."""
+        indices = range(self.draws.shape[2])
+        if names is None:
+            return list(indices)
+        found: list[int] = []
+        for name in [names] if isinstance(names, str) else names:
+            if name not in self:
+                hint = did_you_mean(str(name), self.variables)
+                raise NotMonitored(f"{name!r} was not monitored", cure=f"{hint}The draws hold {listed(self.columns)}.")
+            if name in self._monitors_of:
+                found.extend(index for _, columns in self._monitors_of[name] for index in indices[columns])
+            else:
+                found.extend(self._columns_of[name.replace(" ", "")])
+        return found
+
+    def to_dataframe(self) -> pd.DataFrame:
+        """coda's columns, with rows indexed by chain and draw, both from 1. The draws are not copied."""
+        # While the cached frame lives, pandas's copy-on-write keeps a caller's edits away from the draws.
+        return self._frame.copy(deep=False)
+
+    def summary(self, prob: float = 0.95, names: str | Sequence[str] | None = None) -> pd.DataFrame:
+        """A row per column: mean, sd, the ``prob`` highest density interval, Monte Carlo error, ESS and R-hat."""
+        import pandas as pd
+
+        check_probability("prob", prob)
+        chosen = self.column_indices(names)
+        if names is None and prob not in self._summaries:
+            self._summaries[prob] = diagnostics.summarise(self.draws, prob)
+        if prob in self._summaries:
+            table = self._summaries[prob][chosen]
+        else:
+            table = diagnostics.summarise(self.draws[:, :, chosen], prob)
+        return pd.DataFrame(table, index=[self.columns[i] for i in chosen], columns=list(diagnostics.STATISTICS))
+
+    def convergence(self, ess: float = 400, r_hat: float = 1.01) -> Convergence:
+        """Whether every column has at least ``ess`` effective draws and at most ``r_hat``, and what to do if not."""
+        return judge(self.summary(), self.n_chains, self.n_draws, ess, r_hat)
+
+    def to_arviz(self) -> Any:
+        """An InferenceData for ArviZ 0.x, or a DataTree for 1.x."""
+        return arviz_export.to_arviz(self, {}, {}, {})
+
+    def __repr__(self) -> str:
+        return display.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return display.as_html(self)
+
+    def __reduce__(self) -> tuple[type[Samples], tuple[Any, ...]]:
+        # Leaves out the caches, one of which would be pickled as a second copy of the draws.
+        return type(self), (self.draws, self.monitors, self.iterations, self.fit)
+
+    @cached_property
+    def _columns_of(self) -> dict[str, range]:
+        subsets = {
+            monitor.text: range(columns.start, columns.stop)
+            for monitors in self._monitors_of.values()
+            for monitor, columns in monitors
+            if columns.stop > columns.start
+        }
+        return subsets | {name: range(index, index + 1) for index, name in enumerate(self.columns)}
+
+    @cached_property
+    def _frame(self) -> pd.DataFrame:
+        import pandas as pd
+
+        chains, draws = np.arange(self.n_chains, dtype=np.int16), np.arange(self.n_draws, dtype=np.int32)
+        index = pd.MultiIndex(
+            levels=[pd.RangeIndex(1, self.n_chains + 1), pd.RangeIndex(1, self.n_draws + 1)],
+            codes=[chains.repeat(self.n_draws), np.tile(draws, self.n_chains)],
+            names=["chain", "draw"],
+            verify_integrity=False,
+        )
+        rows = self.draws.reshape(len(index), self.draws.shape[2])
+        return pd.DataFrame(rows, index=index, columns=self.columns, copy=False)
+
+    def _variable(self, name: str) -> np.ndarray:
+        first, columns = self._monitors_of[name][0]
+        size = math.prod(first.shape)
+        if np.array_equal(first.positions, np.arange(size)):
+            flat = self.draws[:, :, columns]
+        else:
+            flat = np.full((self.n_chains, self.n_draws, size), np.nan)
+            for monitor, columns in self._monitors_of[name]:
+                flat[:, :, monitor.positions] = self.draws[:, :, columns]
+        return flat.reshape(self.n_chains, self.n_draws, *first.shape, order="F")
