@@ -1,0 +1,1 @@
+"""Data, CODA and archive files, to and from arrays."""
