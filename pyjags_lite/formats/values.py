@@ -16,7 +16,7 @@ from pyjags_lite.errors import DataError
 
 RNG_PREFIX = ".RNG."
 
-_NUMERAL = re.compile(r"\s*[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?\s*")
+NUMERAL = re.compile(r"\s*[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?\s*")
 
 # Names the cell at a flat position, for messages.
 Locator = Callable[[int], str]
@@ -45,6 +45,7 @@ class Values:
         if name in self.arrays or name in self.unusable:
             self.refuse(name, f"{what}: there are two items named {name}\nRename or remove one of them.")
             return
+        labels: tuple[str, ...] | None
         try:
             if _is_categorical(value):
                 array, labels = _encode_categorical(value)
@@ -198,7 +199,7 @@ def _as_number(cell: Any, position: int, locate: Locator) -> float:
 def _refuse_numbers_among_words(name: str, words: dict[int, str], has_numbers: bool, locate: Locator) -> None:
     """Keep a column of numbers from being taken for categories because of a typing slip or its type."""
     distinct = set(words.values())
-    numerals = {word for word in distinct if _NUMERAL.fullmatch(word)}
+    numerals = {word for word in distinct if NUMERAL.fullmatch(word)}
     if not numerals and not has_numbers:
         return
     strays = [position for position, word in words.items() if word not in numerals]

@@ -1,0 +1,84 @@
+"""Turn the text in a table's columns into numbers or labels."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from pyjags_lite.formats.values import NUMERAL, Values
+
+MISSING = frozenset({"", "NA", "NaN", "nan", "#N/A", "<NA>"})
+
+_BOOLEANS = {"true": 1.0, "false": 0.0}
+_MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
+_Column = tuple[str, Sequence[str]]
+
+
+def add_columns(values: Values, columns: list[_Column], lines: list[int], delimiter: str, path: str) -> None:
+    """Add each column, or the reason why it cannot be used. ``lines`` are the rows' line numbers."""
+    marks = {mark for mark in ".," if any(_proves_decimal(mark, cells) for _, cells in columns)}
+    for name, cells in columns:
+        if problem := _undecodable(cells) or _unclear_mark(cells, marks, delimiter):
+            row, reason = problem
+            values.refuse(name, f"{path}: line {lines[row]}, column {name} is {cells[row]!r:.60}, {reason}")
+        else:
+            _add_column(values, name, cells, lines, path)
+
+
+def _add_column(values: Values, name: str, cells: Sequence[str], lines: list[int], path: str) -> None:
+    values.add(name, _convert(cells), path, lambda row: f"line {lines[row]}, column {name}")
+
+
+def _with_mark(mark: str, cells: Sequence[str]) -> list[int]:
+    return [row for row, cell in enumerate(cells) if mark in cell and NUMERAL.fullmatch(cell)]
+
+
+def _proves_decimal(mark: str, cells: Sequence[str]) -> bool:
+    return any(mark in cell and NUMERAL.fullmatch(cell) and not _MAY_BE_THOUSANDS.fullmatch(cell) for cell in cells)
+
+
+def _undecodable(cells: Sequence[str]) -> tuple[int, str] | None:
+    """Labels that lost a letter could merge with one another."""
+    reason = 'which is not UTF-8 text\nSave the file as "CSV UTF-8".'
+    return next(((row, reason) for row, cell in enumerate(cells) if "\ufffd" in cell), None)
+
+
+def _unclear_mark(cells: Sequence[str], marks: set[str], delimiter: str) -> tuple[int, str] | None:
+    """The first number whose point or comma could be either a decimal mark or a thousands separator."""
+    commas = _with_mark(",", cells)
+    if not commas and "," not in marks and (delimiter != ";" or marks):
+        return None
+    points = _with_mark(".", cells)
+    cure = "Write numbers with a decimal point and no thousands separator, in a file separated by commas."
+    if commas and points:
+        return min(commas, points, key=len)[0], f"but the column has both decimal points and commas\n{cure}"
+    mark, rows = (",", commas) if commas else (".", points)
+    if rows and marks != {mark} and not _proves_decimal(mark, cells):
+        if not (mark == "," and delimiter == ";" and not marks and len(rows) == sum(c not in MISSING for c in cells)):
+            return rows[0], f"where {mark!r} could mark either decimals or thousands\n{cure}"
+    return None
+
+
+def _convert(cells: Sequence[str]) -> np.ndarray:
+    """Floats if every cell is a number. Otherwise objects, for ``Values`` to take as labels or to refuse."""
+    written = {cell for cell in cells if cell not in MISSING}
+    if all(cell.lower() in _BOOLEANS for cell in written):
+        return np.array([_BOOLEANS.get(cell.lower(), math.nan) for cell in cells])
+    numbers = [_number(cell) for cell in cells]
+    if None not in numbers:
+        return np.array(numbers)
+    return np.array([None if cell in MISSING else cell.replace("\N{MINUS SIGN}", "-") for cell in cells], dtype=object)
+
+
+def _number(cell: str) -> float | None:
+    if cell in MISSING:
+        return math.nan
+    try:
+        # Python alone reads 1_2 as twelve.
+        return None if "_" in cell else float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        return None

@@ -1,0 +1,35 @@
+"""Write values as an R dump that both R and JAGS read."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from pyjags_lite.errors import DataError
+from pyjags_lite.formats.disk import FilePath, replacing
+from pyjags_lite.formats.values import Values, as_values
+
+
+def write_dump(path: FilePath, mapping: Mapping[str, object] | Values) -> None:
+    """Write every digit, so that reading gives the same numbers. Labels are written as their codes."""
+    values = as_values(mapping)
+    for message in values.unusable.values():
+        raise DataError(message)
+    with replacing(path) as file:
+        for name, value in (values.rng | values.arrays).items():
+            written = json.dumps(value) if isinstance(value, str) else _r_array(np.asarray(value))
+            file.write(f"{json.dumps(name, ensure_ascii=False)} <-\n{written}\n".encode())
+
+
+def _r_array(array: np.ndarray) -> str:
+    numbers = ", ".join(map(repr, array.ravel(order="F").tolist()))
+    numbers = re.sub(r"\.0(?=,|$)", "", numbers).replace("nan", "NA").replace("inf", "Inf")
+    if array.ndim == 0:
+        return numbers
+    vector = f"c({numbers})" if array.size else "numeric(0)"
+    if array.ndim == 1:
+        return vector
+    return f"structure({vector}, .Dim = c({', '.join(f'{size}L' for size in array.shape)}))"
