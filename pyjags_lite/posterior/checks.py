@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from numbers import Integral, Real
 
+import numpy as np
+
 from pyjags_lite.errors import JagsError, did_you_mean
 
 _MOST_LISTED = 12
@@ -25,6 +27,12 @@ def check_choice(name: str, value: str, choices: Collection[str]) -> None:
         raise JagsError(
             f"{name} is {value!r}", cure=f"{did_you_mean(str(value), choices)}Choose from {listed(choices)}."
         )
+
+
+def generator(seed: int | None) -> np.random.Generator:
+    if seed is not None:
+        check_count("seed", seed, least=0)
+    return np.random.default_rng(seed)
 
 
 def listed(names: Collection[str]) -> str:

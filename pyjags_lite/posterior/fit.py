@@ -8,6 +8,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from pyjags_lite.errors import JagsError
+from pyjags_lite.posterior.checks import check_choice
+
 
 @dataclass(frozen=True, eq=False)
 class LogLikelihood:
@@ -36,6 +39,9 @@ class Fit(Protocol):
 
     def observed(self) -> Mapping[str, np.ndarray]:
         """Each variable that has observed stochastic nodes, in its full shape, NaN where it is not observed."""
+
+    def covariate(self, name: str) -> np.ndarray:
+        """The values that the data gave for this name."""
 
     def log_likelihood(self, response: str | None, conditional: bool) -> LogLikelihood:
         """Unless ``conditional``, an observation's own latent nodes are summed out where that is possible."""
@@ -66,3 +72,23 @@ class Fit(Protocol):
 
         It is normalised, so that it integrates to the marginal likelihood. Improper priors are refused.
         """
+
+
+def require(fit: Fit | None, purpose: str) -> Fit:
+    if fit is None:
+        raise JagsError(
+            f"{purpose} needs the model and its data, and these draws came without them",
+            cure="Draws from a file, from arrays or from a prediction are only numbers. Use those of model.sample().",
+        )
+    return fit
+
+
+def responses(fit: Fit, response: str | None) -> Mapping[str, np.ndarray]:
+    """The observed values of one response, or of all."""
+    observed = fit.observed()
+    if not observed:
+        raise JagsError("the model has no observed stochastic node", cure="Give the response in data.")
+    if response is None:
+        return observed
+    check_choice("response", response, observed)
+    return {response: observed[response]}

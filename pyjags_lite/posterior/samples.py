@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyjags_lite.errors import JagsError, did_you_mean
-from pyjags_lite.posterior import arviz_export, diagnostics, display
-from pyjags_lite.posterior.checks import check_probability, listed
+from pyjags_lite.posterior import arviz_export, bridge, criteria, diagnostics, display
+from pyjags_lite.posterior.checks import check_count, check_probability, generator, listed
 from pyjags_lite.posterior.convergence import Convergence, judge
-from pyjags_lite.posterior.fit import Fit
+from pyjags_lite.posterior.fit import Fit, require, responses
 from pyjags_lite.posterior.monitor import Monitor
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Samples:
             self._monitors_of.setdefault(monitor.variable, []).append((monitor, slice(first, n_columns)))
         if self.draws.shape[1:] != (len(self.iterations), n_columns) or 0 in self.draws.shape[:2]:
             raise JagsError(
-                f"draws of shape {self.draws.shape} do not fit {len(self.iterations)} iterations of {n_columns} columns",
+                f"draws {self.draws.shape} do not fit {len(self.iterations)} iterations of {n_columns} columns",
                 cure="Give an array (chain, draw, column) with at least one chain and one draw.",
             )
 
@@ -102,6 +102,13 @@ class Samples:
         values.flags.writeable = False
         return values
 
+    def column(self, name: str) -> np.ndarray:
+        """The draws (chain, draw) of a name that stands for one number."""
+        columns = {self.columns[index]: index for index in self.column_indices([name])}
+        if len(columns) != 1:
+            raise JagsError(f"{name} has {len(columns)} columns", cure=f"Name one of them: {listed(columns)}.")
+        return self.draws[:, :, columns.popitem()[1]].copy()
+
     def column_indices(self, names: str | Sequence[str] | None = None) -> list[int]:
         """Where the named variables, columns and monitored subsets lie along the last axis of ``draws``."""
         indices = range(self.draws.shape[2])
@@ -141,9 +148,60 @@ class Samples:
         """Whether every column has at least ``ess`` effective draws and at most ``r_hat``, and what to do if not."""
         return judge(self.summary(), self.n_chains, self.n_draws, ess, r_hat)
 
-    def to_arviz(self) -> Any:
-        """An InferenceData for ArviZ 0.x, or a DataTree for 1.x."""
-        return arviz_export.to_arviz(self, {}, {}, {})
+    def loo(self, response: str | None = None, conditional: bool = False) -> criteria.Loo:
+        """Leave-one-out cross-validation by Pareto smoothed importance sampling, over one response or all.
+
+        Latent nodes that belong to one observation are summed out where possible, unless ``conditional``.
+        """
+        return criteria.loo(require(self.fit, "loo()"), response, conditional)
+
+    def waic(self, response: str | None = None, conditional: bool = False) -> criteria.Criterion:
+        """Watanabe's information criterion, with the arguments of ``loo``."""
+        return criteria.waic(require(self.fit, "waic()"), response, conditional)
+
+    def dic(self, response: str | None = None, penalty: str = "pD", seed: int | None = 0) -> criteria.Dic:
+        """The mean deviance plus a penalty: rjags's "pD" or "popt", or "pV", half the variance of the deviance."""
+        return criteria.dic(require(self.fit, "dic()"), response, penalty, generator(seed))
+
+    def log_marginal_likelihood(self, seed: int | None = 0) -> bridge.MarginalLikelihood:
+        """The log probability of the data under the model, by bridge sampling. The priors must be proper."""
+        return bridge.log_marginal_likelihood(require(self.fit, "log_marginal_likelihood()"), generator(seed))
+
+    def predict(
+        self, data: Any = None, response: str | None = None, expected: bool = False, seed: int | None = None
+    ) -> Samples:
+        """Posterior predictive draws of the responses, or of their ``expected`` values, at the fitted or new data."""
+        fit, rng = require(self.fit, "predict()"), generator(seed)
+        if isinstance(data, str) and data in fit.observed():
+            raise JagsError(f"{data} is a response, not new data", cure=f'Call predict(response="{data}").')
+        arrays = {name: fit.predict(name, data, expected, rng) for name in responses(fit, response)}
+        return Samples.from_arrays(arrays, fit.iterations)
+
+    def prior(self, names: str | Sequence[str] | None = None, n_draws: int = 4000, seed: int | None = None) -> Samples:
+        """Prior draws of whole variables: by default the monitored ones, and the responses as a prior predictive."""
+        fit = require(self.fit, "prior()")
+        check_count("n_draws", n_draws)
+        if names is None:
+            names = [name for name in (*self.variables, *fit.observed()) if name != "deviance"]
+        variables = {str(name).partition("[")[0].strip() for name in ([names] if isinstance(names, str) else names)}
+        arrays = fit.prior(sorted(variables), n_draws, generator(seed))
+        return Samples.from_arrays({name: values[None] for name, values in arrays.items()})
+
+    def to_arviz(
+        self, log_likelihood: bool = False, predictive: bool = False, observed: bool = False, seed: int | None = None
+    ) -> Any:
+        """An InferenceData for ArviZ 0.x, or a DataTree for 1.x, with the groups asked for.
+
+        ``log_likelihood`` and ``predictive`` thin the posterior to the few thousand draws that they can be had for.
+        """
+        if not (log_likelihood or predictive or observed):
+            return arviz_export.to_arviz(self, {}, {}, {})
+        fit = require(self.fit, "a group other than the posterior")
+        data = responses(fit, None)
+        terms = {name: fit.log_likelihood(name, False) for name in data} if log_likelihood else {}
+        replicates = self.predict(seed=seed) if predictive else None
+        simulated = {name: replicates[name] for name in replicates} if replicates else {}
+        return arviz_export.to_arviz(self, terms, simulated, data if observed else {})
 
     def __repr__(self) -> str:
         return display.as_text(self)

@@ -1,0 +1,155 @@
+"""Estimates of how well a model predicts new data, on the deviance scale: LOO, WAIC and DIC."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import scipy
+
+from pyjags_lite.errors import JagsError, JagsWarning
+from pyjags_lite.posterior import psis
+from pyjags_lite.posterior.checks import check_choice, listed
+from pyjags_lite.posterior.diagnostics import by_column, ess_of_mean
+from pyjags_lite.posterior.fit import Fit, LogLikelihood, responses
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_WAIC_VARIANCE_LIMIT = 0.4  # Vehtari, Gelman and Gabry (2017)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Criterion:
+    """Smaller is better. ``pointwise`` holds each observation's share of ``ic``."""
+
+    name: str
+    pointwise: pd.Series
+    penalty: float
+    observed: np.ndarray
+    note: str  # how latent nodes were treated
+    warning: str  # why the estimate may be unreliable
+
+    @property
+    def ic(self) -> float:
+        return float(self.pointwise.sum())
+
+    @property
+    def se(self) -> float:
+        return standard_error_of_sum(self.pointwise.to_numpy())
+
+    def __repr__(self) -> str:
+        figures = f"{self.name} {self.ic:.2f} (se {self.se:.2f}), penalty {self.penalty:.2f}"
+        lines = [f"{figures}, from {len(self.pointwise):,} observations", self.note, self.warning]
+        return "\n".join(filter(None, lines))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Loo(Criterion):
+    pareto_k: pd.Series
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dic(Criterion):
+    @property
+    def mean_deviance(self) -> float:
+        return self.ic - self.penalty
+
+
+def standard_error_of_sum(terms: np.ndarray) -> float:
+    return math.sqrt(len(terms) * terms.var(ddof=1)) if len(terms) > 1 else math.nan
+
+
+def loo(fit: Fit, response: str | None, conditional: bool) -> Loo:
+    terms = _log_likelihood(fit, response, conditional)
+    fitted, left_out, k = by_column(_leave_each_out, terms.pointwise).T
+    pareto_k, threshold = _by_observation(terms, k), psis.k_threshold(terms.pointwise[:, :, 0].size)
+    warning = _warning(pareto_k, "Pareto k", threshold)
+    if warning:
+        warning += (
+            " LOO is too optimistic for them. Check them for outliers, try a likelihood with heavier tails, "
+            "or refit without each and predict it."
+        )
+        warnings.warn(warning, JagsWarning, stacklevel=3)
+    penalty = float((fitted - left_out).sum())
+    return Loo("LOOIC", _by_observation(terms, -2 * left_out), penalty, terms.values, terms.note, warning, pareto_k)
+
+
+def waic(fit: Fit, response: str | None, conditional: bool) -> Criterion:
+    terms = _log_likelihood(fit, response, conditional)
+    fitted = by_column(_log_mean_likelihood, terms.pointwise)
+    penalties = _by_observation(terms, by_column(lambda series: series.var(axis=(1, 2), ddof=1), terms.pointwise))
+    warning = _warning(penalties, "The variance of the log likelihood", _WAIC_VARIANCE_LIMIT)
+    warning += " Prefer loo()." if warning else ""
+    return Criterion("WAIC", -2 * (fitted - penalties), float(penalties.sum()), terms.values, terms.note, warning)
+
+
+def dic(fit: Fit, response: str | None, penalty: str, rng: np.random.Generator) -> Dic:
+    check_choice("penalty", penalty, ("pD", "popt", "pV"))
+    terms = _log_likelihood(fit, response, conditional=True)
+    log_likelihood = terms.pointwise.reshape(-1, len(terms.names))
+    means = log_likelihood.mean(axis=0)
+    if penalty == "pV":
+        # Half the variance of the deviance, shared out by each observation's covariance with the total.
+        total = log_likelihood.sum(axis=1)
+        penalties = 2 * (total - total.mean()) @ log_likelihood / (len(total) - 1)
+    else:
+        # Pair each draw with an independent one: the same draw of the next chain, or half a lone chain away.
+        n_chains, size = len(terms.pointwise), len(log_likelihood)
+        draws = np.arange(size)
+        others = np.roll(draws, size // max(2, n_chains))
+        divergence = fit.divergence(response, draws, others, rng)
+        if penalty == "pD":  # Plummer (2002)
+            penalties = divergence.mean(axis=0)
+        else:  # Plummer (2008): reweight both draws as if the observation had been left out
+            weights = scipy.special.softmax(-log_likelihood - log_likelihood[others], axis=0)
+            penalties = 2 * (weights * divergence).sum(axis=0)
+        if not np.isfinite(penalties).all():
+            name = terms.names[np.isfinite(penalties).argmin()]
+            problem = f"{penalty} is infinite, because the support of {name} depends on unknown parameters"
+            raise JagsError(problem, cure='Use penalty="pV", or loo().')
+    pointwise = _by_observation(terms, penalties - 2 * means)
+    return Dic(f"DIC ({penalty})", pointwise, float(penalties.sum()), terms.values, terms.note, "")
+
+
+def _log_likelihood(fit: Fit, response: str | None, conditional: bool) -> LogLikelihood:
+    responses(fit, response)
+    terms = fit.log_likelihood(response, conditional)
+    if terms.pointwise.shape[0] * terms.pointwise.shape[1] < 2:
+        raise JagsError("one draw is too few to judge a model", cure="Raise n_iter.")
+    finite = np.isfinite(terms.pointwise).all(axis=(0, 1))
+    if not finite.all():
+        names = listed([terms.names[index] for index in np.flatnonzero(~finite)])
+        cure = "Check for values on the edge of their distribution's support."
+        raise JagsError(f"the log likelihood of {names} is not finite in some draws", cure=cure)
+    return terms
+
+
+def _log_mean_likelihood(series: np.ndarray) -> np.ndarray:
+    return scipy.special.logsumexp(series, axis=(1, 2)) - math.log(series.shape[1] * series.shape[2])
+
+
+def _leave_each_out(series: np.ndarray) -> np.ndarray:
+    """(observation, 3): its log predictive density with it and without it, and Pareto k."""
+    log_likelihood = series.reshape(len(series), -1)
+    sizes = ess_of_mean(np.exp(series - series.max(axis=(1, 2), keepdims=True)))
+    log_weights, k = map(np.array, zip(*map(psis.smooth, -log_likelihood, sizes), strict=True))
+    left_out = scipy.special.logsumexp(scipy.special.log_softmax(log_weights, axis=1) + log_likelihood, axis=1)
+    return np.column_stack([_log_mean_likelihood(series), left_out, k])
+
+
+def _by_observation(terms: LogLikelihood, values: np.ndarray) -> pd.Series:
+    import pandas as pd
+
+    return pd.Series(values, index=list(terms.names))
+
+
+def _warning(values: pd.Series, what: str, limit: float) -> str:
+    high = values[values > limit].sort_values(ascending=False)
+    if high.empty:
+        return ""
+    named = listed([f"{name} ({value:.2f})" for name, value in high.items()])
+    return f"{what} is above {limit:.2g} for {len(high):,} of {len(values):,} observations: {named}."
