@@ -36,6 +36,7 @@ def native(function: Callable[..., Any]) -> Any:
         numba.config.CACHE_DIR = previous
 
 
+@cache
 def address_of(function: Any, *argument_types: Any) -> int:
     """The address of a C entry point to a ``native`` function."""
     function.compile(argument_types)

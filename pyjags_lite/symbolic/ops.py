@@ -20,7 +20,7 @@ HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 def _intrinsic(name: str, arity: int = 1) -> str:
-    return f"call {{T}} @llvm.{name}.{{suffix}}({', '.join(f'{{T}} {{{i}}}' for i in range(arity))})"
+    return f"call nsz {{T}} @llvm.{name}.{{suffix}}({', '.join(f'{{T}} {{{i}}}' for i in range(arity))})"
 
 
 def _scipy(name: str) -> Callable[..., Any]:
@@ -66,6 +66,11 @@ def _rounding(name: str, numpy: Callable[..., Any]) -> Primitive:
     return primitive(name, numpy, llvm=_intrinsic(name), jumps=True, bounds=bounds.increasing(numpy))
 
 
+def _decay(a: Expr) -> Expr:
+    """exp(-|a|), hidden from the rules that would turn an expansion back into what it expands."""
+    return steady(exp(-abs(a)))
+
+
 # fmt: off
 add = primitive("add", np.add, llvm="fadd contract {T} {0}, {1}", partials=lambda y, a, b: (1, 1), bounds=bounds.add)
 sub = primitive("sub", np.subtract, llvm="fsub contract {T} {0}, {1}", partials=lambda y, a, b: (1, -1),
@@ -101,6 +106,9 @@ wall = primitive("wall", lambda holds: np.where(holds, 0.0, -INF), expansion=lam
                  partials=lambda y, holds: (0,), bounds=lambda holds: (-INF, 0.0, False))
 # Its argument, treated as a constant by derivatives: for a shift that cancels, as in log-sum-exp.
 steady = primitive("steady", np.positive, expansion=lambda a: a, partials=lambda y, a: (0,), bounds=lambda a: a[:3])
+# Its argument, a sum, which becomes a constant if all that is unknown in it cancels: p + (1 - p).
+cancelling = primitive("cancelling", np.positive, expansion=lambda a: a, partials=lambda y, a: (1,),
+                       bounds=lambda a: a[:3])
 
 exp = _libm("exp", np.exp, cost=20, partials=lambda y, a: (y,), bounds=bounds.exp)
 log = _libm("log", np.log, cost=25, partials=lambda y, a: (1 / a,), bounds=bounds.increasing(math.log, bounds.TINY))
@@ -110,10 +118,10 @@ expm1 = _libm("expm1", np.expm1, cost=30, partials=lambda y, a: (exp(a),), bound
 power = _libm("pow", np.power, 2, partials=lambda y, a, b: (b * a ** (b - 1), y * log(a)),
               bounds=lambda a, b: (0.0 if a.low >= 0 else -INF, INF, a.low > 0 and a.finite and b.finite))
 softplus = primitive("softplus", partial(np.logaddexp, 0.0), cost=50, partials=lambda y, a: (ilogit(a),),
-                     expansion=lambda a: where(a < 0, 0, a) + log1p(exp(-abs(a))),
+                     expansion=lambda a: where(a < 0, 0, a) + log1p(_decay(a)),
                      bounds=lambda a: (bounds.TINY if a.finite else 0.0, INF, a.finite))
 ilogit = primitive("ilogit", _scipy("expit"), cost=30, partials=lambda y, a: (y * ilogit(-a),),
-                   expansion=lambda a: where(a < 0, exp(-abs(a)), 1) * (1 / (1 + exp(-abs(a)))),
+                   expansion=lambda a: where(a < 0, _decay(a), 1) * (1 / (1 + _decay(a))),
                    bounds=bounds.probability)
 icloglog = primitive("icloglog", lambda a: -np.expm1(-np.exp(a)), cost=50, expansion=lambda a: -expm1(-exp(a)),
                      partials=lambda y, a: (exp(a - exp(a)),), bounds=bounds.probability)

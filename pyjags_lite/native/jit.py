@@ -1,0 +1,152 @@
+"""Turns kernels' text into machine code, once for each distinct text in a process."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import re
+import threading
+from collections.abc import Mapping
+from functools import cache
+
+import llvmlite.binding as llvm
+import numpy as np
+
+from pyjags_lite.native import memory
+from pyjags_lite.native.emit import KERNEL_NAME
+from pyjags_lite.symbolic.expr import Primitive
+
+_ATTRIBUTES = 'attributes #0 = { nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512" }'
+
+
+def _mixed(name: str, source: str) -> str:
+    """SplitMix64's finaliser (Steele, Lea and Flood 2014)."""
+    lines = []
+    for step, (shift, factor) in enumerate([(30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)]):
+        part = f"{name}.{step}"
+        lines += [f"{part}.s = lshr i64 {source}, {shift}", f"{part}.x = xor i64 {source}, {part}.s"]
+        source = name if step == 2 else part
+        lines.append(f"{source} = mul i64 {part}.x, u0x{factor:X}")
+    return "\n".join(lines)
+
+
+def _rekey_text() -> str:
+    """Seed the keyed generator from the iteration's key and a slot."""
+    lines = [
+        "define void @rekey(ptr %state, i64 %slot) #0 {",
+        f"%key.at = getelementptr i64, ptr %state, i64 {memory.ITERATION_KEY}",
+        "%key = load i64, ptr %key.at",
+        "%first = shl i64 %slot, 2",
+    ]
+    for word in range(4):
+        lines += [f"%n{word} = add i64 %first, {word}", f"%m{word} = mul i64 %n{word}, u0x9E3779B97F4A7C15"]
+        lines += [f"%k{word} = add i64 %key, %m{word}", _mixed(f"%w{word}", f"%k{word}")]
+        lines += [f"%at{word} = getelementptr i64, ptr %state, i64 {memory.KEYED_GENERATOR + word}"]
+        lines += [f"store i64 %w{word}, ptr %at{word}"]
+    return "\n".join([*lines, "ret void", "}"])
+
+
+def _each_text(arity: int, width: int) -> str:
+    """Apply a scalar function to the lanes in use."""
+    vector, positions = f"<{width} x double>", range(arity)
+    return f"""define {vector} @each.{arity}.{width}(ptr %f, i64 %left, {", ".join(f"{vector} %a{i}" for i in positions)}) #0 {{
+entry:
+%used = call i64 @llvm.smin.i64(i64 %left, i64 {width})
+br label %loop
+loop:
+%lane = phi i64 [0, %entry], [%next, %loop]
+%all = phi {vector} [zeroinitializer, %entry], [%new, %loop]
+{" ".join(f"%x{i} = extractelement {vector} %a{i}, i64 %lane" for i in positions)}
+%y = call double %f({", ".join(f"double %x{i}" for i in positions)}, i32 0)
+%new = insertelement {vector} %all, double %y, i64 %lane
+%next = add i64 %lane, 1
+%more = icmp slt i64 %next, %used
+br i1 %more, label %loop, label %exit
+exit:
+ret {vector} %new
+}}"""
+
+
+@cache
+def numpy_routine(name: str) -> str:
+    """Make one of NumPy's C random routines callable by its name from compiled code."""
+    library = ctypes.CDLL(np.random._generator.__file__)
+    llvm.add_symbol(name, ctypes.cast(getattr(library, name), ctypes.c_void_p).value)
+    return name
+
+
+class Kernel:
+    def __init__(self, text: str, externals: Mapping[str, Primitive], hot: bool) -> None:
+        self.text, self.externals, self.hot, self.address = text, externals, hot, 0
+
+
+class Compiler:
+    """Collects kernels and compiles those that wait in one module, since a module has a fixed cost."""
+
+    def __init__(self, baseline: bool = False) -> None:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        target = llvm.Target.from_triple(llvm.get_process_triple())
+        features = {} if baseline else llvm.get_host_cpu_features()
+        options = {} if baseline else {"cpu": llvm.get_host_cpu_name(), "features": features.flatten()}  # type: ignore[attr-defined]
+        # Without masked loads and gathers, lanes cost more than they save.
+        self.width = 8 if features.get("avx512f") else 4 if features.get("avx2") else 1
+        self._machines = {hot: target.create_target_machine(opt=int(hot), jit=True, **options) for hot in (False, True)}
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.create_target_machine(jit=True))
+        self._kernels: dict[tuple[str, bool], Kernel] = {}
+        self._waiting: dict[bool, list[Kernel]] = {False: [], True: []}
+        self._helpers: set[str] = set()
+        self._compiled = 0
+        self._lock = threading.Lock()
+
+    def request(self, text: str, externals: Mapping[str, Primitive], hot: bool) -> Kernel:
+        with self._lock:
+            if (text, hot) not in self._kernels:
+                self._kernels[text, hot] = Kernel(text, externals, hot)
+                self._waiting[hot].append(self._kernels[text, hot])
+            return self._kernels[text, hot]
+
+    def address(self, kernel: Kernel) -> int:
+        if not kernel.address:
+            self._compile_waiting(kernel.hot)
+        return kernel.address
+
+    def _compile_waiting(self, hot: bool) -> None:
+        with self._lock:
+            kernels = self._waiting[hot]
+            if not kernels:
+                return
+            names = [f"kernel{self._compiled + index}" for index in range(len(kernels))]
+            self._compiled += len(kernels)
+            text = "\n".join(k.text.replace(KERNEL_NAME, f"@{name}") for k, name in zip(kernels, names, strict=True))
+            externals = {name: op for kernel in kernels for name, op in kernel.externals.items()}
+            self._load(f"{text}\n{self._declarations(text, externals)}", hot)
+            for kernel, name in zip(kernels, names, strict=True):
+                kernel.address = self._engine.get_function_address(name)
+            self._waiting[hot] = []
+
+    def _declarations(self, text: str, externals: Mapping[str, Primitive]) -> str:
+        for name, op in externals.items():
+            if op.address:
+                llvm.add_symbol(name, op.address())
+            elif op.llvm is None:
+                numpy_routine(name)
+        helpers = sorted(set(re.findall(r"@(rekey|each\.\d+\.\d+)\(", text)))
+        for name in set(helpers) - self._helpers:
+            self._load(_rekey_text() if name == "rekey" else _each_text(*map(int, name.split(".")[1:])), hot=True)
+            self._helpers.add(name)
+        # A call states its own type, so a declaration need only give the name.
+        return "\n".join(f"declare void @{name}()" for name in [*externals, *helpers])
+
+    def _load(self, text: str, hot: bool) -> None:
+        machine = self._machines[hot]
+        heading = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"'
+        with llvm.create_context() as context, llvm.parse_assembly(f"{heading}\n{text}\n{_ATTRIBUTES}", context) as module:
+            code = machine.emit_object(module)
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+
+
+@cache
+def compiler() -> Compiler:
+    return Compiler(baseline=os.environ.get("PYJAGS_LITE_CPU") == "baseline")

@@ -1,0 +1,108 @@
+"""The layout of a chain's state: one flat array of doubles, addressed by slot."""
+
+from __future__ import annotations
+
+import ctypes
+from functools import cache
+
+import numpy as np
+
+from pyjags_lite.errors import ModelError
+from pyjags_lite.symbolic.expr import SLOT
+from pyjags_lite.symbolic.rules import NAN_SLOT
+
+MAX_SLOTS = 500_000_000
+
+# Every state starts with these constants, ...
+CONSTANT_SLOTS = {0.0: 1, 1.0: 2, np.inf: 3, -np.inf: 4}
+ZERO_SLOT = CONSTANT_SLOTS[0.0]
+# ... then 64-bit words: what is saved, ...
+ITERATION, CHAIN_KEY, ITERATION_KEY, CHAIN_GENERATOR = 5, 6, 7, 8
+# ... and what is scratch or holds addresses.
+KEYED_GENERATOR, CHAIN_STREAM, KEYED_STREAM, ADJOINTS, BINOMIAL_SCRATCH = 13, 18, 23, 28, 29
+HEADER_SIZE = 56
+_GENERATOR_WORDS = 4
+_STREAM_WORDS = 5  # NumPy's bitgen_t: the generator's address, then four functions
+
+
+class Slots:
+    """Hands out slots, and remembers the values that a new state holds in them."""
+
+    def __init__(self) -> None:
+        self.size = HEADER_SIZE
+        self._image = np.full(1024, np.nan)
+        self._image[NAN_SLOT + 1 : HEADER_SIZE] = 0
+        self._image[list(CONSTANT_SLOTS.values())] = list(CONSTANT_SLOTS)
+
+    @property
+    def image(self) -> np.ndarray:
+        if len(self._image) < self.size:
+            self._image = np.concatenate([self._image, np.full(self.size * 5 // 4 - len(self._image), np.nan)])
+        return self._image[: self.size]
+
+    def reserve(self, count: int, value: float | np.ndarray | None = None) -> int:
+        """The first of ``count`` new slots."""
+        first = self.size
+        if first + count > MAX_SLOTS:
+            raise ModelError(f"the model needs more than {MAX_SLOTS:,} values, which is the limit")
+        self.size += count
+        if value is not None:
+            self.image[first:] = value
+        return first
+
+    def new(self, count: int, value: float | np.ndarray | None = None) -> np.ndarray:
+        first = self.reserve(count, value)
+        return np.arange(first, first + count, dtype=SLOT)
+
+
+@cache
+def _stream_functions() -> np.ndarray:
+    generator = np.random.SFC64(0)
+    words = (ctypes.c_int64 * _STREAM_WORDS).from_address(generator.ctypes.bit_generator.value)
+    return np.array(words[1:])
+
+
+def _aligned(size: int) -> np.ndarray:
+    """Zeros with cache lines of their own, so that two chains never share one."""
+    block = np.zeros(size + 32)
+    start = -block.ctypes.data % 128 // 8
+    return block[start : start + size]
+
+
+class State:
+    """The values of one chain, with its generator and room for derivatives."""
+
+    def __init__(self, slots: Slots, seed: np.random.SeedSequence | None = None) -> None:
+        self._slots = slots
+        self.values = np.empty(0)
+        self.grow()
+        self.seed(seed or np.random.SeedSequence(0))
+
+    @property
+    def words(self) -> np.ndarray:
+        return self.values.view(np.int64)
+
+    def seed(self, seed: np.random.SeedSequence) -> None:
+        self.generator[:] = np.random.SFC64(seed).state["state"]["state"].view(np.int64)
+        self.words[CHAIN_KEY] = seed.generate_state(4, np.uint64).view(np.int64)[-1]
+        self.words[ITERATION_KEY] = self.words[CHAIN_KEY]
+
+    @property
+    def generator(self) -> np.ndarray:
+        return self.words[CHAIN_GENERATOR : CHAIN_GENERATOR + _GENERATOR_WORDS]
+
+    def grow(self) -> None:
+        """Make room for the slots handed out since the last call."""
+        if len(self.values) < self._slots.size:
+            self.restore(self.values)
+
+    def restore(self, saved: np.ndarray) -> None:
+        self.values, self.adjoints = _aligned(self._slots.size), _aligned(self._slots.size)
+        self.values[: len(saved)] = saved
+        self.values[len(saved) :] = self._slots.image[len(saved) :]
+        self.address = self.values.ctypes.data
+        self.words[KEYED_GENERATOR:HEADER_SIZE] = 0
+        self.words[ADJOINTS] = self.adjoints.ctypes.data
+        for stream, generator in ((CHAIN_STREAM, CHAIN_GENERATOR), (KEYED_STREAM, KEYED_GENERATOR)):
+            self.words[stream] = self.address + 8 * generator
+            self.words[stream + 1 : stream + _STREAM_WORDS] = _stream_functions()

@@ -1,0 +1,133 @@
+"""What Numba code needs to work on a state: raw pointers, calls by address, programs and random variates.
+
+Pointers in place of arrays keep reference counting out of the hot loops.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from pyjags_lite.native.jit import numpy_routine
+from pyjags_lite.native.memory import ADJOINTS, CHAIN_STREAM
+from pyjags_lite.native.numba_cache import native
+
+Pointer: TypeAlias = Any
+DOUBLES = types.CPointer(types.float64)
+
+
+def _cast_to(element: types.Type) -> Any:
+    @intrinsic
+    def cast(_: Any, source: Any) -> Any:
+        result = types.CPointer(element)
+
+        def generate(context: Any, builder: Any, __: Any, arguments: Any) -> Any:
+            convert = builder.inttoptr if isinstance(source, types.Integer) else builder.bitcast
+            return convert(arguments[0], context.get_value_type(result))
+
+        return result(source), generate
+
+    return cast
+
+
+# Each views an address, or another pointer, as a pointer to its type.
+doubles, words, slots = _cast_to(types.float64), _cast_to(types.int64), _cast_to(types.int32)
+
+
+@intrinsic
+def at(_: Any, pointer: Any, offset: Any) -> Any:
+    """The pointer ``offset`` elements further on."""
+    return pointer(pointer, types.int64), lambda _, builder, __, arguments: builder.gep(arguments[0], [arguments[1]])
+
+
+@intrinsic
+def call(_: Any, address: Any, *arguments: Any) -> Any:
+    """Call the C function at an address, ignoring its result."""
+
+    def generate(context: Any, builder: Any, __: Any, packed: Any) -> Any:
+        values = cgutils.unpack_tuple(builder, packed[1])
+        function = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        builder.call(builder.inttoptr(packed[0], function.as_pointer()), values)
+        return context.get_dummy_value()
+
+    return types.void(types.int64, types.StarArgTuple.from_types(arguments)), generate
+
+
+@intrinsic
+def unpack(_: Any, address: Any, record: Any) -> Any:
+    """Read the named tuple of integers that ``Packed`` laid out at an address."""
+    result = types.NamedUniTuple(types.int64, len(record.instance_class._fields), record.instance_class)
+
+    def generate(context: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        return builder.load(builder.inttoptr(arguments[0], context.get_value_type(result).as_pointer()))
+
+    return result(types.int64, record), generate
+
+
+class Packed:
+    """A named tuple as consecutive words: arrays and programs by their addresses, and kept alive."""
+
+    def __init__(self, record: tuple[Any, ...]) -> None:
+        self.record = record
+        self._words = np.array([_word(field) for field in record], np.int64)
+        self.address = self._words.ctypes.data
+
+
+def _word(field: Any) -> int:
+    if isinstance(field, np.ndarray):
+        assert field.flags.c_contiguous
+        return field.ctypes.data
+    return int(getattr(field, "address", field))
+
+
+@native
+def run(state: Pointer, program: int, stage: int) -> None:
+    """Run one stage of a ``Program``."""
+    table = words(program)
+    for step in range(table[stage], table[stage + 1], 3):
+        call(table[step], state, table[step + 1], table[step + 2])
+
+
+@native
+def adjoints(state: Pointer) -> Pointer:
+    return doubles(words(state)[ADJOINTS])
+
+
+def _variate(name: str, *parameters: types.Type) -> Callable[..., float]:
+    return types.ExternalFunction(numpy_routine(f"random_standard_{name}"), types.float64(DOUBLES, *parameters))
+
+
+_uniform, _normal, _exponential = _variate("uniform"), _variate("normal"), _variate("exponential")
+_gamma = _variate("gamma", types.float64)
+
+
+@native
+def uniform(state: Pointer) -> float:
+    return _uniform(at(state, CHAIN_STREAM))
+
+
+@native
+def normal(state: Pointer) -> float:
+    return _normal(at(state, CHAIN_STREAM))
+
+
+@native
+def exponential(state: Pointer) -> float:
+    return _exponential(at(state, CHAIN_STREAM))
+
+
+@native
+def log_gamma_variate(state: Pointer, shape: float) -> float:
+    """The log of a standard gamma draw, which at shape 0.001 would itself underflow half the time."""
+    if not 0 < shape < math.inf:
+        return math.nan
+    if shape < 1:
+        return math.log(_gamma(at(state, CHAIN_STREAM), shape + 1)) - exponential(state) / shape
+    return math.log(_gamma(at(state, CHAIN_STREAM), shape))

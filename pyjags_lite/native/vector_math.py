@@ -1,0 +1,127 @@
+"""Elementary functions written as arithmetic, so that they run on SIMD lanes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from pyjags_lite.symbolic import INF, Expr, Operand, as_expr, ops
+from pyjags_lite.symbolic.expr import Primitive
+from pyjags_lite.symbolic.ops import NAN, where
+
+_LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first is exact times any exponent
+_ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+_STIRLING_FROM = 8
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
+
+_times = Primitive("times", None, llvm="fmul contract {T} {0}, {1}")
+_fma = Primitive("fma", None, llvm="call {T} @llvm.fmuladd.{suffix}({T} {0}, {T} {1}, {T} {2})")
+# Two to a whole power: adding 2^52 + 1023 leaves the biased exponent in the low bits.
+_two_to = Primitive(
+    "two_to",
+    None,
+    llvm="""fadd {T} {0}, splat (double 4503599627371519.0)
+    bitcast {T} {r}.0 to {L}
+    shl {L} {r}.1, splat (i64 52)
+    bitcast {L} {r}.2 to {T}""",
+)
+# x is mantissa * 2^exponent, with the mantissa between the roots of 1/2 and 2.
+_SHIFTED = f"bitcast {{T}} {{0}} to {{L}}\n sub {{L}} {{r}}.0, splat (i64 {_ROOT_HALF_BITS})\n"
+_exponent = Primitive(
+    "exponent",
+    None,
+    llvm=_SHIFTED + "ashr {L} {r}.1, splat (i64 52)\n trunc {L} {r}.2 to {I}\n sitofp {I} {r}.3 to {T}",
+)
+_mantissa = Primitive(
+    "mantissa",
+    None,
+    llvm=_SHIFTED + f"and {{L}} {{r}}.1, splat (i64 {-(2**52)})\n sub {{L}} {{r}}.0, {{r}}.2\n bitcast {{L}} {{r}}.3 to {{T}}",
+)
+
+
+def _polynomial(x: Expr, coefficients: Sequence[Operand]) -> Expr:
+    """By Estrin's scheme, whose short dependency chains suit short loops."""
+    if len(coefficients) == 1:
+        return as_expr(coefficients[0])
+    pairs = [coefficients[i : i + 2] for i in range(0, len(coefficients), 2)]
+    return _polynomial(_times(x, x), [_fma(pair[1], x, pair[0]) if pair[1:] else pair[0] for pair in pairs])
+
+
+def _reduced_exp(x: Expr) -> tuple[Expr, Expr]:
+    """k and q with exp(x) = 2^k (1 + q)."""
+    clamped = where(x < -746, -746, where(x > 710, 710, x))
+    k = ops.rint(_times(clamped, 1 / math.log(2)))
+    r = _fma(k, -_LOG2_LOW, _fma(k, -_LOG2_HIGH, clamped))
+    return k, _fma(_times(r, r), _polynomial(r, [1 / math.factorial(n) for n in range(2, 14)]), r)
+
+
+def _exp(x: Expr) -> Expr:
+    k, q = _reduced_exp(x)
+    half = ops.rint(_times(k, 0.5))  # two factors reach the subnormal numbers and infinity
+    return _times(_fma(q, _two_to(half), _two_to(half)), _two_to(k - half))
+
+
+def _expm1(x: Expr) -> Expr:
+    k, q = _reduced_exp(x)
+    return where(ops.equal(k, 0), q, _exp(x) - 1)
+
+
+def _log_from_parts(x: Expr, k: Expr, f: Expr) -> Expr:
+    """log(x) where x = 2^k (1 + f), by the series of 2 artanh(f / (2 + f))."""
+    s = f / (2 + f)
+    z = _times(s, s)
+    series = _times(z, _polynomial(z, [2 / (2 * n + 1) for n in range(1, 10)]))
+    result = _fma(k, math.log(2), _fma(s, series - f, f))
+    if x.facts.low >= 1 and x.facts.high < INF:  # NaN has no mantissa, so carry it over
+        return _fma(x, 0, result)
+    x = _times(x, 1)  # forgets the facts, which overflow and underflow can break
+    return where(x < INF, where(x > 0, result, where(x < 0, NAN, -INF)), x)
+
+
+def _log(x: Expr) -> Expr:
+    subnormal = x < 2.0**-1021
+    normal = where(subnormal, _times(x, 2.0**54), x)
+    return _log_from_parts(x, _exponent(normal) - where(subnormal, 54, 0), _mantissa(normal) - 1)
+
+
+def _log1p(x: Expr) -> Expr:
+    k = _exponent(1 + x)
+    return _log_from_parts(1 + x, k, where(ops.equal(k, 0), x, _mantissa(1 + x) - 1))
+
+
+def _shifted(x: Expr) -> tuple[Expr, Expr, Expr]:
+    """Whether x is too small for Stirling's series, where to use the series, and p = x (x + 7).
+
+    The eight factors x (x + 1) ... (x + 7) pair up into p (p + 6) (p + 10) (p + 12).
+    """
+    small = x < _STIRLING_FROM
+    return small, where(small, x + _STIRLING_FROM, x), _times(x, x + 7)
+
+
+def _rising(p: Expr) -> Expr:
+    return _times(_times(p, p + 6), _times(p + 10, p + 12))
+
+
+def _lgamma(x: Expr) -> Expr:
+    small, z, p = _shifted(x)
+    series = _polynomial(_times(1 / z, 1 / z), [b / (2 * n * (2 * n - 1)) for n, b in enumerate(_BERNOULLI, 1)])
+    stirling = _fma(z - 0.5, _log(z) - 1, _fma(series, 1 / z, ops.HALF_LOG_TWO_PI - 0.5))
+    return where(x <= 0, INF, stirling - _log(where(small, _rising(p), 1)))
+
+
+def _digamma(x: Expr) -> Expr:
+    small, z, p = _shifted(x)
+    w = _times(1 / z, 1 / z)
+    series = _polynomial(w, [-b / (2 * n) for n, b in enumerate(_BERNOULLI, 1)])
+    slope = _times(_fma(x, 2, 7), _polynomial(p, [720, 504, 84, 4]))
+    return _fma(w, series, _fma(1 / z, -0.5, _log(z))) - where(small, slope / _rising(p), 0)
+
+
+VECTOR_VERSIONS: dict[Primitive, Callable[..., Expr]] = {
+    ops.exp: _exp,
+    ops.expm1: _expm1,
+    ops.log: _log,
+    ops.log1p: _log1p,
+    ops.lgamma: _lgamma,
+    ops.digamma: _digamma,
+}
