@@ -53,10 +53,18 @@ def mean_sd(
         raise JagsError(f"method is {method!r}", cure='Choose "mln" or "luo_wan".')
     if method == "mln" and values[0] <= 0:
         raise JagsError(f"MLN needs positive values: {shown}", cure='Use method="luo_wan".')
+    if_normal = _luo_wan(values, n, has_range=minimum is not None)
     if method == "luo_wan" or values[0] <= 0:
-        return _luo_wan(values, n, has_range=minimum is not None)
+        return if_normal
     ranks = {"minimum": 1, "q1": n // 4 + 1, "median": n // 2 + 1, "q3": 3 * n // 4 + 1, "maximum": n}
-    return _mln(values, np.array([ranks[name] for name in reported]), n, has_range=minimum is not None)
+    estimate = _mln(values, np.array([ranks[name] for name in reported]), n, has_range=minimum is not None)
+    if median < 1 and estimate.sd < 0.75 * if_normal.sd:
+        message = (
+            f"MLN depends on the units, and can understate the sd of values below 1: it gives {estimate.sd:.3g} where "
+            f'method="luo_wan" gives {if_normal.sd:.3g}. Use that method, or units in which the values exceed 1.'
+        )
+        warnings.warn(message, JagsWarning, stacklevel=2)
+    return estimate
 
 
 def _luo_wan(values: np.ndarray, n: int, has_range: bool) -> MeanSd:

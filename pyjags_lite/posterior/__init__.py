@@ -8,7 +8,7 @@ from pyjags_lite.posterior.criteria import Criterion, Dic, Loo
 from pyjags_lite.posterior.density_ratio import savage_dickey
 from pyjags_lite.posterior.fit import Fit, LogLikelihood
 from pyjags_lite.posterior.monitor import Monitor
-from pyjags_lite.posterior.samples import Samples
+from pyjags_lite.posterior.samples import Samples, load_samples, read_coda
 
 __all__ = [
     "BayesFactor",
@@ -24,6 +24,8 @@ __all__ = [
     "bayes_factor",
     "coda",
     "compare",
+    "load_samples",
     "plots",
+    "read_coda",
     "savage_dickey",
 ]

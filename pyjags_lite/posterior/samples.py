@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pyjags_lite import formats
 from pyjags_lite.errors import JagsError, did_you_mean
-from pyjags_lite.posterior import arviz_export, bridge, criteria, diagnostics, display
+from pyjags_lite.formats.disk import FilePath
+from pyjags_lite.posterior import arviz_export, bridge, criteria, diagnostics, display, storage
 from pyjags_lite.posterior.checks import check_count, check_probability, generator, listed
 from pyjags_lite.posterior.convergence import Convergence, judge
 from pyjags_lite.posterior.fit import Fit, require, responses
@@ -203,6 +206,15 @@ class Samples:
         simulated = {name: replicates[name] for name in replicates} if replicates else {}
         return arviz_export.to_arviz(self, terms, simulated, data if observed else {})
 
+    def save(self, path: FilePath) -> None:
+        """Write the draws, exactly, for ``load_samples``. The model is not saved with them."""
+        storage.save(path, self.draws, self.monitors, self.iterations)
+
+    def to_coda(self, directory: FilePath, digits: int = 6) -> None:
+        """Write CODAindex.txt, CODAchain1.txt and so on, which R's coda reads."""
+        check_count("digits", digits)
+        formats.write_coda(os.path.join(directory, "CODA"), self.columns, self.draws, self.iterations, digits)
+
     def __repr__(self) -> str:
         return display.as_text(self)
 
@@ -247,3 +259,13 @@ class Samples:
             for monitor, columns in self._monitors_of[name]:
                 flat[:, :, monitor.positions] = self.draws[:, :, columns]
         return flat.reshape(self.n_chains, self.n_draws, *first.shape, order="F")
+
+
+def load_samples(path: FilePath) -> Samples:
+    """The draws that ``Samples.save`` wrote."""
+    return Samples(*storage.load(path))
+
+
+def read_coda(path: FilePath) -> Samples:
+    """The draws in CODA files, given their directory, their stem or their index file. Columns keep the file's order."""
+    return Samples(*storage.load_coda(path))

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from pyjags_lite.errors import JagsError
-from pyjags_lite.posterior import Samples, coda
+from pyjags_lite.posterior import Samples, coda, read_coda
 
 EXAMPLE = Path(__file__).parent / "coda_example"
 EXPECTED = json.loads((EXAMPLE / "expected.json").read_text())
@@ -16,9 +16,7 @@ EXPECTED = json.loads((EXAMPLE / "expected.json").read_text())
 
 @pytest.fixture(scope="module")
 def samples():
-    values = np.array([np.loadtxt(EXAMPLE / f"CODAchain{chain}.txt")[:, 1].reshape(4, 500).T for chain in (1, 2)])
-    arrays = {"b": values[:, :, :2], "positive": values[:, :, 2], "sigma": values[:, :, 3]}
-    return Samples.from_arrays(arrays, np.arange(202, 1201, 2))
+    return read_coda(EXAMPLE)
 
 
 def assert_matches(table, by_column):

@@ -27,6 +27,11 @@ def test_tied_quantiles_are_the_limit_of_close_ones():
     assert tied == pytest.approx(close, rel=1e-3)
 
 
+def test_mln_warns_when_small_units_mislead_it():
+    with pytest.warns(JagsWarning, match="depends on the units"):
+        elicit.mean_sd(q1=0.23, median=0.233, q3=0.35, n=20)
+
+
 def test_priors_print_as_model_text():
     assert f"mu ~ {elicit.distribution('normal', mean=27.5, sd=10)}" == "mu ~ dnorm(27.5, 0.01)"
     assert str(elicit.distribution("dnorm", mean=1234567.25, sd=0.1)) == "dnorm(1234567.25, 100)"
