@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import re
+import warnings
 from typing import Any
 
 import numpy as np
 
-from pyjags_lite.errors import DataError
+from pyjags_lite.errors import DataError, JagsWarning
 from pyjags_lite.formats.disk import FilePath, read_text
 from pyjags_lite.formats.jsondata import read_json
 from pyjags_lite.formats.rectangular import HEADER, read_rectangular
@@ -54,6 +55,8 @@ def _read(path: str, as_rows: bool) -> list[Values]:
         return [read_table(text, path)]
     if suffix == ".json" or re.match(r"\s*[{\[]", text):
         return read_json(text, path, as_rows)
+    if not text or text.isspace():
+        warnings.warn(f"{path} is empty", JagsWarning, stacklevel=3)  # no error: scripts for JAGS load empty files
     if title := _TITLE_ABOVE_LIST.match(text):
         text = "\n" * title[0].count("\n") + text[title.end() :]
     if "[" in text and (header := HEADER.search(text)):

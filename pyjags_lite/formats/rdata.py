@@ -9,7 +9,7 @@ import numpy as np
 from lark import Token
 
 from pyjags_lite.errors import DataError
-from pyjags_lite.formats.rsyntax import RCall, RNode, error_at, parse_r, unquote
+from pyjags_lite.formats.rsyntax import RCall, RNode, error_at, parse_numbers, parse_r, unquote
 from pyjags_lite.formats.values import RNG_PREFIX, Values
 
 MAX_ELEMENTS = 100_000_000  # of a value that the file does not spell out, such as 1:n
@@ -128,11 +128,11 @@ class _Reader:
 
     def vector(self, token: Token) -> np.ndarray:
         offset = token.index("(") + 1
-        body = token[offset:-1].rstrip().removesuffix(",")
+        body = token.value[offset:-1].rstrip().removesuffix(",")
         if not body:
             return np.empty(0)
         try:
-            return np.array(body.replace("L", " ").replace("NA", "nan").split(","), dtype=np.float64)
+            return parse_numbers(body)
         except ValueError:
             pass
         numbers = []

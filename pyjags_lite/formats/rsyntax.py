@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import functools
 import re
+import warnings
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 from lark import Lark, Token, UnexpectedInput, UnexpectedToken
 
 from pyjags_lite.errors import DataError, Span
 from pyjags_lite.syntax.grammars import load_grammar
 
+_CHUNK = 100_000  # characters, so that the passes over them stay in the processor's cache
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 
 
@@ -55,6 +58,34 @@ def parse_r(text: str, path: str) -> list[tuple[str | None, RNode]]:
             problem = f"did not expect {text[position : position + 20].split()[0]!r}"
             cure = "Entries read name <- value, with commas between numbers. Arithmetic is not carried out."
         raise error_at(text, path, position, problem, cure) from None
+
+
+def parse_numbers(text: str) -> np.ndarray:
+    """The comma-separated numbers, which may be ``NA`` or end in ``L``, or ValueError."""
+    chunks, start = [], 0
+    while start <= len(text):
+        stop = text.find(",", start + _CHUNK)
+        stop = len(text) if stop < 0 else stop
+        chunks.append(_parse_chunk(text[start:stop].replace("L", " ").replace("NA", "nan")))
+        start = stop + 1
+    return np.concatenate(chunks)
+
+
+def _parse_chunk(text: str) -> np.ndarray:
+    """NumPy reads long doubles with the C library, three times as fast as it or Python reads doubles."""
+    cells = f",{text},0".encode()  # the last cell shows that NumPy read to the end
+    with warnings.catch_warnings(action="ignore"):
+        wide = np.fromstring(cells[1:], sep=",", dtype=np.longdouble)
+    commas = np.flatnonzero(np.frombuffer(cells, dtype=np.uint8) == ord(","))
+    if wide.size != commas.size or b",," in cells.translate(None, b" \t\n"):
+        raise ValueError("not a list of numbers")
+    with np.errstate(all="ignore"):
+        numbers = wide.astype(np.float64)
+        mirrored = wide + (wide - numbers)
+        halfway = (wide != numbers) & (mirrored == mirrored.astype(np.float64))
+    for place in np.flatnonzero(halfway):  # the only values that rounding twice can get wrong
+        numbers[place] = float(cells[commas[place] + 1 : commas[place + 1]])
+    return numbers[:-1]
 
 
 def error_at(text: str, path: str, position: int, problem: str, cure: str = "") -> DataError:

@@ -80,9 +80,9 @@ def _delimiter(text: str, path: str) -> str:
             return 0
         return max(Counter(width for width in widths if width > 1).values(), default=0) / max(len(widths), 1)
 
+    may_be_spaces = '" "' in text or not path.lower().endswith((".csv", ".tsv"))
     for delimiter in _DELIMITERS:
-        is_possible = delimiter in text and not (delimiter == " " and path.lower().endswith((".csv", ".tsv")))
-        if is_possible and agreement(delimiter) > 0.5:
+        if delimiter in text and (delimiter != " " or may_be_spaces) and agreement(delimiter) > 0.5:
             return delimiter
     return max(_DELIMITERS[:3][::-1], key=agreement)
 
@@ -92,16 +92,13 @@ def _header_position(rows: list[_Row]) -> int:
     width = Counter(row.extent for row in reversed(rows)).most_common(1)[0][0]
     first = next(place for place, row in enumerate(rows) if row.extent >= width)
     first_data = next((place for place in range(first, len(rows)) if _has_values(rows[place])), first)
-    # A note such as "Exported,2024" can be as wide as a narrow table. Words above a column of numbers are its name.
-    for place in range(first, min(first + 5, len(rows) - 1)):
-        if (
-            place > first_data
-            and _heads_numbers(rows[place], rows[place + 1 :])
-            and rows[place].line > rows[place - 1].line + 1
-        ):
-            return place
     if first_data > first:
-        return max(range(first, first_data), key=lambda place: _count_names(rows[place]))
+        candidates = [place for place in range(first, first_data) if rows[place].extent >= rows[first].extent]
+        return max(candidates, key=lambda place: _count_names(rows[place]))
+    # A note such as "Exported,2024" can be as wide as a narrow table, whose header then follows a gap.
+    for place in range(first + 1, min(first + 5, len(rows) - 1)):
+        if rows[place].line > rows[place - 1].line + 1 and _heads_numbers(rows[place], rows[place + 1]):
+            return place
     if first and not _has_values(rows[first - 1]) and len(rows[first - 1].cells) == rows[first - 1].extent == width - 1:
         return first - 1
     return first
@@ -111,8 +108,8 @@ def _has_values(row: _Row) -> bool:
     return any(cell == "NA" or NUMERAL.fullmatch(cell) for cell in row.cells)
 
 
-def _heads_numbers(row: _Row, below: list[_Row]) -> bool:
-    return not _has_values(row) and _count_names(row) >= below[0].extent > 1 and _has_values(below[0])
+def _heads_numbers(row: _Row, below: _Row) -> bool:
+    return not _has_values(row) and _count_names(row) >= below.extent > 1 and _has_values(below)
 
 
 def _count_names(row: _Row) -> int:
@@ -134,12 +131,12 @@ def _column_names(header: _Row, body: list[_Row], delimiter: str, path: str) -> 
     # R's write.table leaves the row names out of the header. An unquoted decimal comma also makes one cell more.
     first = [row.cells[0] for row in body]
     is_counter = first == [str(number) for number in range(1, len(body) + 1)]
-    is_labels = len(set(first)) == len(first) and not any(map(NUMERAL.fullmatch, first))
-    if (
-        is_labels
-        or (is_counter and (delimiter != "," or len(names) > 1))
-        or (delimiter == " " and len(set(first)) == len(first))
-    ):
+    may_be_decimals = delimiter == "," and any(map(NUMERAL.fullmatch, first))
+    if len(names) == 1:
+        is_row_names = is_counter and not may_be_decimals
+    else:
+        is_row_names = is_counter or (len(set(first)) == len(first) and not may_be_decimals)
+    if is_row_names:
         return ["", *names]
     raise DataError(
         f"{path}, line {body[0].line}: every row has one cell more than the header on line {header.line}",
