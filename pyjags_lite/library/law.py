@@ -1,12 +1,16 @@
-"""How a scalar distribution is stated. Densities, gradients, truncation and the d, p and q functions follow."""
+"""How a distribution is stated. Densities, gradients, truncation and the d, p and q functions follow."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import cached_property
+from typing import Any, TypeVar
 
+import numpy as np
+
+from pyjags_lite.library.tensor import Shape, Tensor
 from pyjags_lite.symbolic import INF, Expr, Operand, as_expr, ops
 
 Formula = Callable[[Expr], Expr]
@@ -28,17 +32,47 @@ class Law:
     inverse_log_sf: Formula | None = None  # the least x whose log_sf is at most the argument
 
 
+@dataclass
+class Chart:
+    """Unconstrained coordinates for a constrained array. They have its shape, and are 0 where not ``free``."""
+
+    free: np.ndarray  # (element, instance)
+    value: Callable[[Tensor], tuple[Tensor, Expr]]  # the array, and the log Jacobian
+    coordinates: Callable[[Tensor], Tensor]
+
+
+@dataclass
+class ArrayLaw:
+    """A distribution of vectors or matrices at given parameters."""
+
+    shape: Shape
+    valid: Operand
+    log_density: Callable[[Tensor], Expr]  # -Inf or NaN outside the support
+    draw: Callable[[], Tensor] | None  # None if improper
+    typical: Callable[[], Tensor]
+    chart: Callable[[], Chart] | None = None  # None if the elements are unconstrained, or counts
+    total: Expr | None = None  # what the counts add up to
+    upper: float = INF  # of each count
+
+
 @dataclass(frozen=True)
 class Distribution:
     name: str
-    law: Callable[..., Law]
+    law: Callable[..., Any]
     discrete: bool
     counts: tuple[str, ...]  # the parameters that must be whole numbers
     aliases: tuple[str, ...]
+    arrays: tuple[str, ...] = ()  # the parameters that are tensors; the others are scalar expressions
+    multivariate: bool = False  # the law is an ArrayLaw
 
-    @property
+    @cached_property
     def parameters(self) -> tuple[str, ...]:
         return tuple(inspect.signature(self.law).parameters)
+
+    def at(self, parameters: Sequence[Tensor]) -> Any:
+        """The law at these parameters."""
+        named = zip(self.parameters, parameters, strict=True)
+        return self.law(*[tensor if name in self.arrays else tensor.scalar(name) for name, tensor in named])
 
     def log_density(self, x: Expr, law: Law) -> Expr:
         """The log density of any ``x``: -Inf or NaN outside the support and at invalid parameters."""
@@ -52,16 +86,22 @@ class Distribution:
 
 
 DISTRIBUTIONS: dict[str, Distribution] = {}
-LawMaker = TypeVar("LawMaker", bound=Callable[..., Law])
+LawMaker = TypeVar("LawMaker", bound=Callable[..., Law | ArrayLaw])
 
 
 def distribution(
-    name: str | None = None, *, discrete: bool = False, counts: tuple[str, ...] = (), aliases: tuple[str, ...] = ()
+    name: str | None = None,
+    *,
+    discrete: bool = False,
+    counts: tuple[str, ...] = (),
+    aliases: tuple[str, ...] = (),
+    arrays: tuple[str, ...] = (),
+    multivariate: bool = False,
 ) -> Callable[[LawMaker], LawMaker]:
     """Register a function from parameters to a ``Law`` as a distribution of the model language."""
 
     def register(law: LawMaker) -> LawMaker:
-        entry = Distribution(name or law.__name__, law, discrete, counts, aliases)
+        entry = Distribution(name or law.__name__, law, discrete, counts, aliases, arrays, multivariate)
         DISTRIBUTIONS.update(dict.fromkeys([entry.name, *aliases], entry))
         return law
 

@@ -194,7 +194,7 @@ class _Emitter:
     def operation(self, node: Expr) -> str:
         op, (block, types) = node.op, self.home(node)
         on_lanes = types["T"] != "double"
-        expansion = op.expansion or (VECTOR_VERSIONS.get(op) if on_lanes else None)
+        expansion = op.expansion or (VECTOR_VERSIONS.get(op) if on_lanes or op is ops.digamma else None)  # SciPy's is slow
         if expansion:
             result = expansion(*node.args)
             if result.known and result not in self.position:

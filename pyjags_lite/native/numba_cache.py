@@ -26,14 +26,19 @@ def _directory() -> str:
     return str(cache_directory() / f"numba-{digest.hexdigest()[:16]}")
 
 
-def native(function: Callable[..., Any]) -> Any:
+def native(function: Callable[..., Any], **options: Any) -> Any:
     """Compile on first use, without the GIL, and with IEEE arithmetic in place of exceptions."""
     previous = numba.config.CACHE_DIR  # read when the function is decorated
     numba.config.CACHE_DIR = _directory()
     try:
-        return numba.njit(function, cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=False)
+        return numba.njit(function, cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=False, **options)
     finally:
         numba.config.CACHE_DIR = previous
+
+
+def native_sums(function: Callable[..., Any]) -> Any:
+    """``native``, and free to regroup sums so that they run on SIMD lanes. Inf and NaN keep their meaning."""
+    return native(function, fastmath={"reassoc", "contract"})
 
 
 @cache

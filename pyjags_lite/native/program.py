@@ -41,7 +41,7 @@ class Statement:
     def take(self, rows: np.ndarray) -> Statement:
         taken = iter(take_all(self.expressions(), rows))
         writes = [write._replace(target=next(taken), value=next(taken)) for write in self.writes]
-        return Statement(len(rows), writes, _take(self.level, rows), _take(self.stage, rows))
+        return Statement(len(rows), writes, take_rows(self.level, rows), take_rows(self.stage, rows))
 
 
 @dataclass
@@ -60,14 +60,14 @@ class Invocation:
         return len(self.inputs)
 
     def take(self, rows: np.ndarray) -> Invocation:
-        level, stage = _take(self.level, rows), _take(self.stage, rows)
+        level, stage = take_rows(self.level, rows), take_rows(self.stage, rows)
         return replace(self, inputs=self.inputs[rows], outputs=self.outputs[rows], level=level, stage=stage)
 
 
 Instruction: TypeAlias = Statement | Invocation
 
 
-def _take(per_row: PerRow, rows: np.ndarray) -> PerRow:
+def take_rows(per_row: PerRow, rows: np.ndarray) -> PerRow:
     return per_row[rows] if isinstance(per_row, np.ndarray) else per_row
 
 
@@ -105,7 +105,7 @@ def _sorted(instruction: Any) -> tuple[Any, np.ndarray]:
 def _cut(instruction: Instruction, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     bounds = np.concatenate([[0], breaks.nonzero()[0] + 1, [instruction.rows]])
     order = np.empty((len(bounds) - 1, 2), np.int64)
-    order[:, 0], order[:, 1] = _take(instruction.stage, bounds[:-1]), _take(instruction.level, bounds[:-1])
+    order[:, 0], order[:, 1] = take_rows(instruction.stage, bounds[:-1]), take_rows(instruction.level, bounds[:-1])
     return bounds[:-1], bounds[1:] - bounds[:-1], order
 
 

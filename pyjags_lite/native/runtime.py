@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,7 +18,7 @@ from numba.extending import intrinsic
 
 from pyjags_lite.native.jit import numpy_routine
 from pyjags_lite.native.memory import ADJOINTS, CHAIN_STREAM
-from pyjags_lite.native.numba_cache import native
+from pyjags_lite.native.numba_cache import address_of, native
 
 Pointer: TypeAlias = Any
 DOUBLES = types.CPointer(types.float64)
@@ -76,8 +77,20 @@ class Packed:
 
     def __init__(self, record: tuple[Any, ...]) -> None:
         self.record = record
-        self._words = np.array([_word(field) for field in record], np.int64)
-        self.address = self._words.ctypes.data
+
+    @cached_property
+    def _words(self) -> np.ndarray:
+        return np.array([_word(field) for field in self.record], np.int64)
+
+    @property
+    def address(self) -> int:
+        """Asking compiles the programs, so ask late: kernels that wait together share a module."""
+        return self._words.ctypes.data
+
+
+def sampler_address(function: Any) -> int:
+    """The entry point of a ``native`` function of a state and a plan."""
+    return address_of(function, DOUBLES, types.int64)
 
 
 def _word(field: Any) -> int:

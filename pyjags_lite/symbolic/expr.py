@@ -208,7 +208,8 @@ def apply(op: Primitive, args: tuple[Expr, ...], tag: Hashable = None) -> Expr:
     node = Expr()
     node.op, node.args, node.tag, node.known, node.value = op, args, tag, False, None
     node.rows = max([a.rows for a in args], default=1)
-    node.facts = Facts(low, high, finite, not op.jumps and any([f.continuous for f in facts]))
+    continuous = not op.jumps and any([f.continuous for f in facts[op.name == "where" :]])
+    node.facts = getattr(tag, "facts", None) or Facts(low, high, finite, continuous)
     _interned[key] = node
     return node
 

@@ -106,6 +106,8 @@ wall = primitive("wall", lambda holds: np.where(holds, 0.0, -INF), expansion=lam
                  partials=lambda y, holds: (0,), bounds=lambda holds: (-INF, 0.0, False))
 # Its argument, treated as a constant by derivatives: for a shift that cancels, as in log-sum-exp.
 steady = primitive("steady", np.positive, expansion=lambda a: a, partials=lambda y, a: (0,), bounds=lambda a: a[:3])
+# Its argument, a comparison that the model makes: a jump in the density, unlike those inside a law's formula.
+abrupt = primitive("abrupt", np.positive, expansion=lambda a: a, jumps=True, bounds=lambda a: a[:3])
 # Its argument, a sum, which becomes a constant if all that is unknown in it cancels: p + (1 - p).
 cancelling = primitive("cancelling", np.positive, expansion=lambda a: a, partials=lambda y, a: (1,),
                        bounds=lambda a: a[:3])
@@ -138,7 +140,8 @@ cos = _libm("cos", np.cos, partials=lambda y, a: (-sin(a),), bounds=bounds.withi
 tan = _libm("tan", np.tan, partials=lambda y, a: (1 + square(y),))
 sinh = _libm("sinh", np.sinh, partials=lambda y, a: (cosh(a),), bounds=bounds.within(-INF, INF))
 cosh = _libm("cosh", np.cosh, partials=lambda y, a: (sinh(a),), bounds=bounds.within(1, INF))
-tanh = _libm("tanh", np.tanh, partials=lambda y, a: (1 - square(y),), bounds=bounds.within(-1, 1))
+tanh = primitive("tanh", np.tanh, cost=40, partials=lambda y, a: (1 - square(y),), bounds=bounds.within(-1, 1),
+                 expansion=lambda a: where(a < 0, 1, -1) * expm1(-2 * abs(a)) / (2 + expm1(-2 * abs(a))))
 asin = _libm("asin", np.arcsin, partials=lambda y, a: (1 / sqrt(1 - square(a)),))
 acos = _libm("acos", np.arccos, partials=lambda y, a: (-1 / sqrt(1 - square(a)),))
 atan = _libm("atan", np.arctan, partials=lambda y, a: (1 / (1 + square(a)),), bounds=bounds.within(-2, 2))

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from pyjags_lite.symbolic import ops
-from pyjags_lite.symbolic.expr import RULES, Expr, Primitive, literal, load
+from pyjags_lite.symbolic.expr import RULES, UNKNOWN, Expr, Facts, Primitive, literal, load
+from pyjags_lite.symbolic.terms import ONE, split_terms, unknown_nodes
 
 NAN_SLOT = 0  # the first slot of every state holds NaN
+_RISING = (ops.ilogit, ops.ndtr, ops.icloglog, ops.exp)
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 
@@ -20,6 +22,7 @@ class Candidates(NamedTuple):
 
     extents: tuple[int, ...]
     strides: tuple[int, ...]
+    facts: Facts = UNKNOWN  # of every candidate
 
     @property
     def last(self) -> int:
@@ -194,7 +197,7 @@ def _log(a: Expr) -> Expr | None:
 
 @rule(ops.log1p)
 def _log1p(a: Expr) -> Expr | None:
-    if a.op is ops.neg and a.args[0].op in (ops.ilogit, ops.ndtr, ops.icloglog, ops.exp):
+    if a.op is ops.neg and a.args[0].op in _RISING:
         return ops.log(1 - a.args[0])
     return ops.softplus(a.args[0]) if a.op is ops.exp else None
 
@@ -213,7 +216,19 @@ def _less(a: Expr, b: Expr) -> Expr | None:
 
 @rule(ops.at_most)
 def _at_most(a: Expr, b: Expr) -> Expr | None:
+    if a.known and b.op is ops.minimum:
+        return (a <= b.args[0]) & (a <= b.args[1])
+    if a.value == 0 and b.op is ops.sub and b.args[0].op is b.args[1].op and b.args[0].op in _RISING and b.facts.finite:
+        return b.args[1].args[0] <= b.args[0].args[0]
     return literal(1) if a is b and a.facts.finite else None
+
+
+@rule(ops.cancelling)
+def _cancelling(a: Expr) -> Expr | None:
+    if a.op is ops.add or a.op is ops.sub:
+        terms = split_terms(a, unknown_nodes(a))
+        return terms.get(ONE) if len(terms) == 1 else None
+    return a
 
 
 def _is_truth(a: Expr) -> bool:
@@ -255,4 +270,4 @@ def _pick(first: Expr, offset: Expr, candidates: Candidates) -> Expr | None:
     if not offset.known:
         return None
     inside = (offset.array >= 0) & (offset.array <= candidates.last) & (offset.array == np.floor(offset.array))
-    return load(np.where(inside, first.array + offset.array, NAN_SLOT))
+    return load(np.where(inside, first.array + offset.array, NAN_SLOT), candidates.facts if inside.all() else UNKNOWN)

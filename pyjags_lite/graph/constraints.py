@@ -1,0 +1,120 @@
+"""Observed functions, recast so that samplers can move: intervals become bounds, and sums determine one term."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from pyjags_lite.errors import ModelError
+from pyjags_lite.graph.nodes import Constraint, Interval, Nodes
+from pyjags_lite.graph.unroll import Graph
+from pyjags_lite.graph.variables import Role
+from pyjags_lite.library import algebra
+from pyjags_lite.native.definitions import Definition
+from pyjags_lite.native.dependencies import Dependencies
+from pyjags_lite.symbolic import Expr, as_expr, data, load, ops, take
+from pyjags_lite.symbolic.batches import label_rows, split_rows
+from pyjags_lite.symbolic.expr import LOAD
+
+_MATCH = 1.5e-8
+
+
+class Recast:
+    """The graph's nodes with their bounds, and what each observed function still has to check."""
+
+    def __init__(self, graph: Graph, dependencies: Dependencies) -> None:
+        self._graph, self._space = graph, graph.space
+        self.nodes = list(graph.nodes)
+        self.conditions: list[tuple[Constraint, Expr]] = []
+        self.bounded_by: dict[int, int] = {}  # the observed slot that censors a node
+        self.determined = np.zeros(graph.space.slots.size, bool)
+        self._latent = graph.variables.roles() == Role.STOCHASTIC
+        self._in_a_sum = np.zeros_like(self.determined)
+        for nodes in self.nodes:
+            if nodes.distribution.multivariate and nodes.distribution.discrete:
+                self._keep_total(nodes)
+        for constraint in graph.constraints:
+            self._space.span = constraint.span
+            observed = data(self._space.slots.image[constraint.slots])
+            if constraint.function in ("dsum", "sum"):
+                self._determine_terms(constraint, observed)
+            else:
+                self._censor(constraint, observed, dependencies)
+
+    def _keep_total(self, nodes: Nodes) -> None:
+        """The last latent count of a vector is what the others leave of its total."""
+        latent = self._latent[nodes.slots]
+        self.determined[nodes.slots[latent & (latent[::-1].cumsum(axis=0)[::-1] == 1)]] = True
+
+    def _censor(self, constraint: Constraint, observed: Expr, dependencies: Dependencies) -> None:
+        subject, detail = constraint.arguments
+        count, holds = len(constraint.slots), ops.equal(constraint.result, observed)
+        valid = as_expr(algebra.rises(detail) if constraint.function == "dinterval" else 1)
+        if constraint.function == "dround":
+            holds = abs(constraint.result - observed) <= 1e-14 * (1 + abs(observed))
+        slots = subject.expr.column(count) if subject.expr.op is LOAD else np.zeros(count, int)
+        direct = np.zeros(len(self._latent), bool)
+        for nodes in self.nodes:
+            direct[nodes.slots] = not nodes.distribution.multivariate and not nodes.censoring.ends
+        usable = (direct & self._latent & ~self.determined)[slots] & (np.bincount(slots)[slots] == 1)
+        if constraint.function == "dinterval":
+            classes = observed.column(count)
+            usable &= (classes >= 0) & (classes <= detail.size) & (classes == np.floor(classes))
+        if usable.any() and not detail.known:  # bounds that depend on their own subject would make a cycle
+            below = dependencies.descendants(slots[usable])
+            usable &= not any(below[read].any() for read in Definition(slots, detail.expr).read())
+        self.conditions.append((constraint, valid & (data(usable) | holds)))
+        self.bounded_by.update(zip(slots[usable].tolist(), constraint.slots[usable].tolist(), strict=True))
+        row_of = np.full(len(self._latent), -1)
+        row_of[slots[usable]] = usable.nonzero()[0]
+        self.nodes = [part for nodes in self.nodes for part in _censored(nodes, row_of[nodes.slots[0]], constraint, observed)]
+
+    def _determine_terms(self, constraint: Constraint, observed: Expr) -> None:
+        count = len(constraint.slots)
+        terms = np.concatenate([self._space.store(a.expr, a.size * count).reshape(a.size, count) for a in constraint.arguments])
+        size = self._space.slots.size
+        latent, determined, used = (np.pad(mask, (0, size - len(mask))) for mask in (self._latent, self.determined, self._in_a_sum))
+        once = np.bincount(terms.ravel(), minlength=size) == 1
+        eligible = (latent & ~determined & ~used & once)[terms]
+        random = np.isnan(self._space.slots.image[terms]) & ~determined[terms]
+        if (stuck := random.any(axis=0) & ~eligible.any(axis=0)).any():
+            name = self._graph.variables.name_of(int(constraint.slots[stuck.argmax()]))
+            cure = "One of its terms must be an unobserved stochastic node that is in no other observed sum."
+            raise ModelError(f"no sampler can keep the observed sum {name} while moving its terms", constraint.span, cure)
+        rows = eligible.any(axis=0).nonzero()[0]
+        holds = abs(constraint.result - observed) <= _MATCH * (1 + abs(observed))
+        self.conditions.append((constraint, data(eligible.any(axis=0)) | holds))
+        self._in_a_sum[terms[terms < len(self._in_a_sum)]] = True
+        if len(rows):
+            last = len(terms) - 1 - eligible[::-1, rows].argmax(axis=0)
+            chosen = terms[last, rows]
+            others = terms[:, rows].T[np.arange(len(terms)) != last[:, None]].reshape(len(rows), -1).T
+            rest = self._space.reduce(ops.add, load(others.ravel()), len(others), len(rows)) if others.size else 0
+            self._space.steps.append(Definition(chosen, take(observed, rows) - rest, constraint.span))
+            self.determined[chosen] = True
+
+
+def _censored(nodes: Nodes, rows: np.ndarray, constraint: Constraint, observed: Expr) -> list[Nodes]:
+    """Split the nodes by the kind of interval that the constraint's ``rows`` put them in; -1 is none."""
+    if (rows < 0).all():
+        return [nodes]
+    detail, values = constraint.arguments[1], observed.column(len(constraint.slots))[rows]
+    rounded = constraint.function == "dround"
+    has_lower, has_upper = (rows >= 0) & ((values > 0) | rounded), (rows >= 0) & ((values < detail.size) | rounded)
+    parts = []
+    for chosen in split_rows(*label_rows([has_lower, has_upper], len(rows))):
+        part = nodes.take(chosen)
+        if rows[chosen[0]] >= 0:
+            own, value = detail.instances(rows[chosen]), data(values[chosen])
+            if rounded:
+                lower, upper = (value + side * 10 ** -own.expr for side in (-0.5, 0.5))
+                if nodes.distribution.discrete:  # a tie goes to the even neighbour
+                    odd = abs(value * 10**own.expr / 2 - ops.rint(value * 10**own.expr / 2)) > 0.25
+                    lower, upper = lower + 0.25 * odd * (own.expr < 0), upper - 0.25 * odd * (own.expr < 0)
+            else:
+                lower, upper = own.at(value - 1), own.at(value)
+                lower = ops.floor(lower) + 1 if nodes.distribution.discrete else lower
+            part = replace(part, censoring=Interval(lower if has_lower[chosen[0]] else None, upper if has_upper[chosen[0]] else None))
+        parts.append(part)
+    return parts

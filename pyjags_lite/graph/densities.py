@@ -1,0 +1,227 @@
+"""What each group of stochastic nodes adds to the joint density."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from pyjags_lite.errors import ModelError
+from pyjags_lite.graph.charts import binding, scalar_chart
+from pyjags_lite.graph.constraints import Recast
+from pyjags_lite.graph.inline import Inliner
+from pyjags_lite.graph.nodes import Constraint, Interval, Nodes
+from pyjags_lite.graph.unroll import Graph
+from pyjags_lite.library import tails
+from pyjags_lite.library.law import ArrayLaw, Law
+from pyjags_lite.library.tensor import Tensor
+from pyjags_lite.native.definitions import Definition
+from pyjags_lite.native.memory import ZERO_SLOT
+from pyjags_lite.symbolic import INF, Expr, Facts, as_expr, data, load, ops, take
+from pyjags_lite.symbolic.batches import label_rows, split_rows
+
+REAL = Facts(finite=True, continuous=True)
+
+
+@dataclass(eq=False, kw_only=True)
+class Factor(Definition):
+    """A term of the log density for each row. Its own slots hold it only when someone asks."""
+
+    subjects: np.ndarray  # the first slot of the node whose term it is
+    origin: Nodes | Constraint
+    observed: bool = False
+    censored: bool = False  # the probability of an interval, in place of a density
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(super().take(rows), subjects=self.subjects[rows])
+
+
+@dataclass(eq=False)
+class Free:
+    """Coordinates that samplers move. A continuous one ranges over the whole real line."""
+
+    slots: np.ndarray
+    elements: np.ndarray  # the slot of the element that each stands for; the same slot if there is no chart
+    nodes: Nodes
+    offered: np.ndarray  # slots like ``nodes.slots``, where a start looks for initial values
+    limits: np.ndarray | None = None  # (2, coordinate): the fixed bounds of discrete ones
+
+    @property
+    def facts(self) -> Facts:
+        return REAL if self.limits is None else Facts(self.limits[0].min(), self.limits[1].max(), True)
+
+    def take(self, rows: np.ndarray) -> Free:
+        limits = None if self.limits is None else self.limits[:, rows]
+        return replace(self, slots=self.slots[rows], elements=self.elements[rows], limits=limits)
+
+
+def _support(law: Law) -> Interval:
+    lower, upper = as_expr(law.lower), as_expr(law.upper)
+    return Interval(None if lower.value == -INF else lower, None if upper.value == INF else upper)
+
+
+def _limits(intervals: list[Interval], count: int) -> np.ndarray:
+    limits = np.repeat([[-INF], [INF]], count, axis=1)
+    for lower, upper in intervals:
+        if lower is not None and lower.known:
+            limits[0] = np.fmax(limits[0], np.ceil(lower.array))
+        if upper is not None and upper.known:
+            limits[1] = np.fmin(limits[1], np.floor(upper.array))
+    return limits
+
+
+def _is_number(x: Expr) -> Expr:
+    return abs(x) < INF
+
+
+class DensityBuilder:
+    def __init__(self, graph: Graph, inliner: Inliner, recast: Recast) -> None:
+        self._graph, self._space, self.inliner, self._recast = graph, graph.space, inliner, recast
+        self.free: list[Free] = []
+        self.factors: list[Factor] = []
+        self.starts: list[Definition] = []
+        self.drawn: list[Nodes] = []
+        self._jitter = load([graph.jitter], REAL)
+
+    def given(self, nodes: Nodes, observed: bool) -> None:
+        """Nodes whose values come from the data, or from an observed sum."""
+        law, x = self._law(nodes), self._space.read(nodes.slots.ravel())
+        if isinstance(law, ArrayLaw):
+            log_density = law.log_density(self._tensor(nodes, x, law)) + ops.wall(law.valid)
+        else:
+            log_density = nodes.distribution.log_density(x, law) + self._truncation(nodes, law, x)
+            moving = Interval(*[None if end is None or (end.known and observed) else end for end in nodes.censoring])
+            log_density += ops.wall(moving.holds(x))
+        self._factor(nodes, log_density, observed=observed)
+
+    def latent(self, nodes: Nodes) -> None:
+        law = self._law(nodes)
+        if isinstance(law, ArrayLaw):
+            return self._latent_counts(nodes, law) if nodes.distribution.discrete else self._latent_array(nodes, law)
+        if nodes.distribution.discrete:
+            return self._latent_integer(nodes, law)
+        bounds = _support(law).within(nodes.truncation).within(nodes.censoring)
+        lower, upper = binding(bounds, nodes.count)
+        for rows in split_rows(*label_rows([lower, upper], nodes.count)):
+            self._latent_real(nodes.take(rows), bounds.take(rows), lower[rows[0]], upper[rows[0]])
+        return None
+
+    def forward(self, nodes: Nodes) -> None:
+        law, entry = self._law(nodes), nodes.distribution
+        self.drawn.append(nodes)
+        if isinstance(law, ArrayLaw):
+            assert law.draw is not None
+            draw = law.draw().map(lambda x, valid: ops.where(valid, x, ops.NAN), as_expr(law.valid)).expr
+        else:
+            bounds = nodes.truncation.within(nodes.censoring)
+            draw = ops.where(law.valid, tails.draw_between(entry, law, *bounds), ops.NAN)
+            if nodes.censoring.ends:
+                mass = tails.log_mass(entry, law, *bounds) - tails.log_mass(entry, law, *nodes.truncation)
+                self._factor(nodes, mass + ops.wall(law.valid), censored=True)
+        facts = Facts(continuous=not entry.discrete)
+        self._space.steps.append(Definition(nodes.slots.ravel(), draw, nodes.span, facts=facts))
+
+    def condition(self, constraint: Constraint, holds: Expr) -> None:
+        slots = self._space.slots.new(len(constraint.slots))
+        self.factors.append(Factor(slots, ops.wall(holds), constraint.span, subjects=constraint.slots, origin=constraint, observed=True))
+
+    def _law(self, nodes: Nodes) -> Law | ArrayLaw:
+        law = nodes.law()
+        if isinstance(law, Law) and nodes.truncation.ends and law.log_cdf is None:
+            raise ModelError(f"{nodes.distribution.name} cannot be truncated", nodes.span, "It has no distribution function here.")
+        valid = as_expr(law.valid)
+        if len(nodes.truncation.ends) == 2:
+            valid &= ops.at_most(*nodes.truncation.ends)
+        if valid.known and valid.facts.low == 0:
+            raise ModelError(nodes.describe_invalid(int(valid.array.argmin()), self._space.slots.image), nodes.span, nodes.advice())
+        return law
+
+    def _tensor(self, nodes: Nodes, expr: Expr, law: ArrayLaw) -> Tensor:
+        return Tensor(self._space, expr, law.shape, nodes.count)
+
+    def _factor(self, nodes: Nodes, expr: Expr, observed: bool = False, censored: bool = False) -> None:
+        slots = self._space.slots.new(nodes.count)
+        self.factors.append(Factor(slots, expr, nodes.span, subjects=nodes.slots[0], origin=nodes, observed=observed, censored=censored))
+
+    def _truncation(self, nodes: Nodes, law: Law, x: Expr | None) -> Expr:
+        """The normaliser, and the wall unless a chart keeps x inside."""
+        inside = 0 if x is None else ops.wall(nodes.truncation.holds(x))
+        return inside - tails.log_mass(nodes.distribution, law, *nodes.truncation)
+
+    def _add_free(self, free: Free, offered: Expr, otherwise: Expr) -> None:
+        if len(free.slots):
+            self.free.append(free)
+            self.inliner.declare(free.slots, free.facts)
+            if free.limits is None:
+                otherwise = ops.where(_is_number(otherwise), otherwise, 0) + self._jitter * ops.random("standard_normal")
+            self.starts.append(Definition(free.slots, ops.where(_is_number(offered), offered, otherwise), free.nodes.span))
+
+    def _offer_slots(self, nodes: Nodes) -> np.ndarray:
+        return self._space.slots.new(nodes.slots.size).reshape(nodes.slots.shape)
+
+    def _latent_real(self, nodes: Nodes, bounds: Interval, has_lower: bool, has_upper: bool) -> None:
+        law, elements, offered = nodes.law(), nodes.slots[0], self._offer_slots(nodes)
+        chart = scalar_chart(bounds.lower if has_lower else None, bounds.upper if has_upper else None)
+        slots = self._space.slots.new(nodes.count) if chart else elements
+        x = u = load(slots, REAL)
+        start, typical, extra = load(offered[0]), as_expr(law.typical), as_expr(0)
+        if chart:
+            x, extra = chart.value(u), chart.log_jacobian(u)
+            start, typical = chart.coordinate(start), chart.coordinate(typical)
+            self._space.steps.append(Definition(elements, x, nodes.span))
+        unbinding = Interval(None if has_lower else bounds.lower, None if has_upper else bounds.upper)
+        extra += ops.wall(ops.both(law.valid, unbinding.holds(x))) + self._truncation(nodes, law, None)
+        self._factor(nodes, law.log_density(x) + extra)
+        self._add_free(Free(slots, elements, nodes, offered), start, typical)
+
+    def _latent_integer(self, nodes: Nodes, law: Law) -> None:
+        limits = _limits([_support(law), nodes.truncation, nodes.censoring], nodes.count)
+        free = Free(nodes.slots[0], nodes.slots[0], nodes, self._offer_slots(nodes), limits)
+        x = load(free.slots, free.facts)
+        log_density = nodes.distribution.log_density(x, law) + self._truncation(nodes, law, x)
+        self._factor(nodes, log_density + ops.wall(nodes.censoring.holds(x)))
+        start = law.draw() if np.isfinite(limits).all() else ops.floor(law.typical)
+        self._add_integers(free, load(free.offered[0]), start)
+
+    def _add_integers(self, free: Free, offered: Expr, start: Expr) -> None:
+        assert free.limits is not None
+        lower, upper = map(data, free.limits)
+        allowed = (lower <= offered) & (offered <= upper) & ops.equal(ops.floor(offered), offered)
+        start = ops.minimum(ops.maximum(ops.where(_is_number(start), start, 0), lower), upper)
+        self._add_free(free, ops.where(allowed, offered, ops.NAN), start)
+
+    def _latent_counts(self, nodes: Nodes, law: ArrayLaw) -> None:
+        assert law.total is not None
+        space, slots, offered = self._space, nodes.slots.ravel(), self._offer_slots(nodes)
+        latent = np.isnan(space.slots.image[nodes.slots])
+        last = latent & (latent[::-1].cumsum(axis=0)[::-1] == 1)
+        others = self._tensor(nodes, load(np.where(last, ZERO_SLOT, nodes.slots).ravel()), law)
+        space.steps.append(Definition(nodes.slots.T[last.T], law.total - others.sum(), nodes.span))
+        self._factor(nodes, law.log_density(self._tensor(nodes, load(slots), law)) + ops.wall(law.valid))
+        rows = (latent & ~last & ~self._recast.determined[nodes.slots]).ravel().nonzero()[0]
+        if len(rows):
+            most = _limits([Interval(as_expr(0), as_expr(law.upper)), Interval(None, law.total)], nodes.count)
+            free = Free(slots[rows], slots[rows], nodes, offered, np.tile(most, len(nodes.slots))[:, rows])
+            self._add_integers(free, load(offered.ravel()[rows]), take(law.typical().expr, rows))
+
+    def _latent_array(self, nodes: Nodes, law: ArrayLaw) -> None:
+        space, elements, offered = self._space, nodes.slots.ravel(), self._offer_slots(nodes)
+        open_ = np.isnan(space.slots.image[nodes.slots]) & ~self._recast.determined[nodes.slots]
+        start, typical, log_jacobian = self._tensor(nodes, load(offered.ravel()), law), law.typical(), as_expr(0)
+        rows = open_.ravel().nonzero()[0]
+        slots = elements[rows]
+        if law.chart:
+            if not open_.all():
+                name = nodes.variable.block(nodes.slots[:, (~open_).any(axis=0).argmax()])
+                raise ModelError(f"{name} is partly observed, which {nodes.distribution.name} does not allow", nodes.span, "Give all of it or none.")
+            chart = law.chart()
+            rows = chart.free.ravel().nonzero()[0]
+            table = np.full(len(elements), ZERO_SLOT)
+            table[rows] = slots = space.slots.new(len(rows))
+            x, log_jacobian = chart.value(self._tensor(nodes, load(table), law))
+            space.steps.append(Definition(elements, x.expr, nodes.span))
+            start, typical = chart.coordinates(start), chart.coordinates(typical)
+        self._factor(nodes, law.log_density(self._tensor(nodes, load(elements), law)) + log_jacobian + ops.wall(law.valid))
+        if len(rows):
+            self._add_free(Free(slots, elements[rows], nodes, offered), take(start.expr, rows), take(typical.expr, rows))

@@ -1,0 +1,158 @@
+"""The joint density of a graph: free coordinates, factors of the log density, and draws for what no data inform."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pyjags_lite.errors import ModelError
+from pyjags_lite.graph.constraints import Recast
+from pyjags_lite.graph.densities import DensityBuilder, Factor, Free
+from pyjags_lite.graph.inline import Inliner
+from pyjags_lite.graph.nodes import Nodes
+from pyjags_lite.graph.unroll import Graph
+from pyjags_lite.graph.variables import Role
+from pyjags_lite.native.definitions import Definition, Step
+from pyjags_lite.native.dependencies import CycleError, Dependencies, schedule
+from pyjags_lite.symbolic import Expr, ops
+from pyjags_lite.symbolic.batches import label_rows, split_rows
+
+
+def node_dependencies(graph: Graph, groups: list[Nodes], constraints: bool = True) -> Dependencies:
+    """The model's directed graph, in which a stochastic node depends on its parameters and bounds."""
+    witnesses, links = [], []
+    for nodes in groups:
+        graph.space.span = nodes.span
+        parents = [tensor.reduce(ops.maximum) for tensor in nodes.parameters if not tensor.known]
+        witnesses += [Definition(nodes.slots[0], parent) for parent in [*parents, *nodes.truncation.ends, *nodes.censoring.ends]]
+        links.append((np.tile(nodes.slots[0], len(nodes.slots) - 1), nodes.slots[1:].ravel()))
+    witnesses += [Definition(constraint.slots, constraint.result) for constraint in graph.constraints if constraints]
+    return Dependencies([*graph.space.steps, *witnesses], graph.space.slots.size, links)
+
+
+def _cycle_error(graph: Graph, cycle: CycleError) -> ModelError:
+    named = [slot for slot in cycle.slots if graph.variables.holding(slot)]
+    names = [graph.variables.name_of(slot) for slot in named]
+    shown = names if len(names) <= 8 else [*names[:6], "...", names[-1]]
+    span = next(item.relation.span for item in graph.placed if item.slots is not None and named[0] in item.slots)
+    cure = "A node cannot depend on itself, even through other nodes or through a branch of ifelse that is not taken."
+    return ModelError(f"there is a directed cycle: {' depends on '.join([*shown, names[0]])}", span, cure)
+
+
+@dataclass(eq=False)
+class Joint:
+    """``stored`` are the steps that the factors read. Samplers keep them up to date; all else is computed on demand."""
+
+    graph: Graph
+    inliner: Inliner
+    free: list[Free]
+    factors: list[Factor]
+    stored: list[Step]
+    starts: list[Step]
+    forward: list[Nodes]
+
+    @cached_property
+    def dependencies(self) -> Dependencies:
+        return Dependencies([*self.stored, *self.factors], self.graph.space.slots.size)
+
+    @cached_property
+    def is_stored(self) -> np.ndarray:
+        marked = np.zeros(self.graph.space.slots.size, bool)
+        for step in self.stored:
+            marked[step.written] = True
+        return marked
+
+    @cached_property
+    def coordinates(self) -> np.ndarray:
+        return np.concatenate([np.zeros(0, np.int32), *[free.slots for free in self.free]])
+
+    @cached_property
+    def locations(self) -> np.ndarray:
+        """For each vertex, the number from 1 of the stored step or factor whose row it is, and that row."""
+        table = np.zeros((2, self.dependencies.size), np.int32)
+        for number, step in enumerate([*self.stored, *self.factors], 1):
+            table[0, step.slots], table[1, step.slots] = number, np.arange(step.rows)
+        return table
+
+    @cached_property
+    def _is_count(self) -> np.ndarray:
+        marked = np.isin(self.graph.space.slots.image, [0, 1])
+        for free in self.free:
+            marked[free.slots] = free.limits is not None
+        return marked
+
+    def is_binary(self, leaf: Expr) -> bool:
+        return leaf.facts.low >= 0 and leaf.facts.high <= 1 and bool(self._is_count[leaf.array].all())
+
+    def is_current(self, slots: np.ndarray) -> bool:
+        """Whether these slots always hold their values during a sweep."""
+        return bool((self.is_stored[slots] | np.isin(slots, self.coordinates) | ~np.isnan(self.graph.space.slots.image[slots])).all())
+
+    def steps_for(self, *slots: np.ndarray) -> list[Step]:
+        """What must be computed or drawn, after a sweep, for these slots to hold their values."""
+        return self.inliner.steps_for(slots, self.is_stored)
+
+
+def build_joint(graph: Graph, conditioned: bool = True) -> Joint:
+    """Unless ``conditioned``, every unobserved node is drawn forward, as in a data block."""
+    try:
+        return _build(graph, conditioned)
+    except CycleError as cycle:
+        raise _cycle_error(graph, cycle) from None
+
+
+def _build(graph: Graph, conditioned: bool) -> Joint:
+    space = graph.space
+    dependencies = node_dependencies(graph, graph.nodes)
+    if graph.recursive:
+        dependencies.depths()
+    recast = Recast(graph, dependencies)
+    observed = graph.variables.roles() == Role.OBSERVED
+    informed = _informed(graph, recast, dependencies, observed) if conditioned else observed
+    builder = DensityBuilder(graph, Inliner(space), recast)
+    for nodes in recast.nodes:
+        space.span = nodes.span
+        seen, inside = observed[nodes.slots].all(axis=0), informed[nodes.slots].any(axis=0)
+        determined = recast.determined[nodes.slots[0]] & (not nodes.distribution.multivariate)
+        for rows in split_rows(*label_rows([seen, inside, determined], nodes.count)):
+            part, first = nodes.take(rows), rows[0]
+            if seen[first] or determined[first]:
+                builder.given(part, observed=bool(seen[first]))
+            elif inside[first]:
+                builder.latent(part)
+            else:
+                builder.forward(part)
+    for constraint, holds in recast.conditions:
+        builder.condition(constraint, holds)
+    inliner = builder.inliner
+    for check in graph.evaluator.must_be_whole:
+        if inliner.expression(check.expr).facts.continuous:
+            cure = "Use a discrete distribution for it, or round() it."
+            raise ModelError(f"{check.role} must be a whole number, but {check.span.text} is continuous", check.span, cure)
+    factors, starts = inliner.inline(builder.factors), inliner.inline(builder.starts)
+    stored = inliner.steps_for([slots for factor in factors for slots in factor.read()])
+    needed = inliner.steps_for([slots for step in [*factors, *starts] for slots in step.read()])
+    return Joint(graph, inliner, builder.free, factors, stored, schedule([*starts, *needed], space.slots.size), builder.drawn)
+
+
+def _informed(graph: Graph, recast: Recast, dependencies: Dependencies, observed: np.ndarray) -> np.ndarray:
+    """Marks the nodes that MCMC must move: those with an observed descendant.
+
+    A censored node informs its parents, but unless something else depends on it, it can itself be integrated out.
+    """
+    conditions = [Definition(constraint.slots, holds) for constraint, holds in recast.conditions]
+    if conditions:
+        dependencies = node_dependencies(graph, recast.nodes, constraints=False)
+    seeds = [observed.nonzero()[0], *[slots for condition in conditions for slots in condition.read()]]
+    for nodes in recast.nodes:
+        entry, own = nodes.distribution, nodes.slots.ravel()
+        if entry.multivariate:
+            seeds.append(own if nodes.law().draw is None else own[:0])
+        elif nodes.censoring.ends:
+            seeds.append(dependencies.parents[own].indices if nodes.law().log_cdf else own)
+        if not (entry.multivariate and entry.discrete):
+            seeds.append(own[recast.determined[own]])
+    seeds += [slots for c in graph.constraints if c.function in ("dsum", "sum") for slots in Definition(c.slots, c.result).read()]
+    return dependencies.ancestors(*seeds)

@@ -1,0 +1,84 @@
+"""Labels in the data: one coding for the columns that index one dimension, and no arithmetic on codes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyjags_lite.errors import DataError
+from pyjags_lite.formats import Values
+from pyjags_lite.graph.unroll import Nested, references
+from pyjags_lite.syntax import tree
+
+Dimension = tuple[str, int]
+_CATEGORICAL = ("dcat", "dordered.logit", "dordered.probit", "dmstate")
+
+
+@dataclass
+class Coding:
+    arrays: dict[str, np.ndarray]
+    columns: dict[str, tuple[str, ...]]  # the labels of each labelled item's codes
+    dimensions: dict[Dimension, tuple[str, ...]]
+
+
+def _used_as_numbers(node: tree.Expression | None) -> Iterator[tree.Reference]:
+    match node:
+        case tree.Reference():
+            yield node
+            for subscript in node.subscripts or ():
+                yield from () if isinstance(subscript, tree.Reference) else _used_as_numbers(subscript)
+        case tree.Call(function="length" | "dim" | "max" | "dmstate"):
+            return
+        case tree.Call(arguments=parts) | tree.Chain(operands=parts):
+            for part in parts:
+                yield from _used_as_numbers(part)
+
+
+def _refuse_arithmetic(relations: Sequence[Nested], labels: dict[str, tuple[str, ...]]) -> None:
+    for nested in relations:
+        relation = nested.relation
+        is_copy = isinstance(relation, tree.Deterministic) and isinstance(relation.value, tree.Reference) and not relation.link
+        used = [] if is_copy else [found for part in nested.right_side() for found in _used_as_numbers(part)]
+        if isinstance(relation, tree.Stochastic) and relation.distribution.function not in _CATEGORICAL:
+            used.append(relation.target)
+        for found in used:
+            if found.name in labels and all(loop.counter != found.name for loop in nested.loops):
+                name, levels = found.name, labels[found.name]
+                shown = ", ".join(map(repr, levels[:4])) + ", ..." * (len(levels) > 4)
+                cure = f'Recode it first, as in data["{name}"] = data["{name}"] == {levels[-1]!r}, or use it as a subscript: effect[{found.span.text}].'
+                raise DataError(f"{name} holds labels ({shown}), but is used as a number", found.span, cure)
+
+
+def _shared_labels(columns: list[str], values: Values) -> tuple[str, ...]:
+    """The orders that users chose come first; other labels follow, sorted."""
+    chosen = sorted((name for name in columns if name in values.ordered), key=lambda name: -len(values.labels[name]))
+    labels = dict.fromkeys(label for name in chosen for label in values.labels[name])
+    return (*labels, *sorted({label for name in columns for label in values.labels[name]} - set(labels)))
+
+
+def code_labels(relations: Sequence[Nested], values: Values) -> Coding:
+    coding = Coding(dict(values.arrays), dict(values.labels), {})
+    if not values.labels:
+        return coding
+    _refuse_arithmetic(relations, values.labels)
+    families: list[set[str | Dimension]] = []
+    for nested in relations:
+        for found in (found for part in [nested.relation.target, *nested.right_side()] for found in references(part)):
+            for axis, subscript in enumerate(found.subscripts or ()):
+                if isinstance(subscript, tree.Reference) and subscript.name in values.labels:
+                    family: set[str | Dimension] = {subscript.name, (found.name, axis)}
+                    families = [f for f in families if not f & family] + [family.union(*[f for f in families if f & family])]
+    for family in families:
+        columns = sorted(member for member in family if isinstance(member, str))
+        labels = _shared_labels(columns, values)
+        coding.dimensions |= {member: labels for member in family if isinstance(member, tuple)}
+        for name in columns:
+            coding.arrays[name], coding.columns[name] = recode(values.arrays[name], values.labels[name], labels), labels
+    return coding
+
+
+def recode(codes: np.ndarray, own: Sequence[str], shared: Sequence[str]) -> np.ndarray:
+    position = {label: code for code, label in enumerate(shared, 1)}
+    return np.array([np.nan, *[position[label] for label in own]])[np.nan_to_num(codes).astype(np.intp)]

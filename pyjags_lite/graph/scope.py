@@ -1,0 +1,50 @@
+"""The passes of a nest of loops, held as an array for each counter."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from pyjags_lite.symbolic.batches import label_rows, split_rows
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Scope:
+    counters: dict[str, np.ndarray]
+    count: int
+
+    def passes(self, rows: np.ndarray) -> Scope:
+        return Scope({name: values[rows] for name, values in self.counters.items()}, len(rows))
+
+    def nested(self, counter: str, parents: np.ndarray, values: np.ndarray) -> Scope:
+        # As in JAGS, an outer counter hides an inner one of the same name.
+        return Scope({counter: values} | self.passes(parents).counters, len(parents))
+
+
+TOP = Scope({}, 1)
+
+
+class Ragged(Exception):
+    """Shapes differ between the passes: ``columns`` have an entry for each pass that tells them apart."""
+
+    def __init__(self, *columns: np.ndarray) -> None:
+        self.columns = columns
+
+
+def by_shape(scope: Scope, work: Callable[[Scope], Result]) -> Iterator[tuple[np.ndarray, Scope, Result]]:
+    """Do the work for each set of passes whose shapes agree."""
+    waiting = [(np.arange(scope.count), scope)]
+    while waiting:
+        rows, part = waiting.pop()
+        try:
+            result = work(part)
+        except Ragged as ragged:
+            classes = split_rows(*label_rows(ragged.columns, part.count))
+            waiting += [(rows[chosen], part.passes(chosen)) for chosen in reversed(classes)]
+        else:
+            yield rows, part, result

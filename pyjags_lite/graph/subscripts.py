@@ -1,0 +1,131 @@
+"""From the subscripts of a reference to the slots that it names."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from pyjags_lite.errors import ModelError
+from pyjags_lite.graph.scope import Scope
+from pyjags_lite.graph.variables import Variable
+from pyjags_lite.library.tensor import Tensor, dropped
+from pyjags_lite.symbolic import Expr, data, ops, total
+from pyjags_lite.symbolic.batches import label_rows, representatives
+from pyjags_lite.symbolic.expr import SLOT
+from pyjags_lite.symbolic.rules import Candidates
+from pyjags_lite.syntax import tree
+
+if TYPE_CHECKING:
+    from pyjags_lite.graph.expressions import Evaluator
+
+_WHOLE_TOLERANCE = 1e-9
+
+
+def whole_numbers(tensor: Tensor, node: tree.Expression, scope: Scope, evaluator: Evaluator, role: str) -> Tensor:
+    values = tensor.stored.array
+    rounded = np.rint(values)
+    if tensor.stored.facts.finite and (rounded == values).all():
+        return tensor
+    if not tensor.stored.facts.finite or (abs(values - rounded) > _WHOLE_TOLERANCE).any():
+        table = tensor.values()
+        with np.errstate(invalid="ignore"):
+            element, row = np.unravel_index(np.argmin(abs(table - np.rint(table)) <= _WHOLE_TOLERANCE), table.shape)
+        problem = f"{role} must be a whole number, but {evaluator.describe(node, scope, int(row))} is {table[element, row]:g}"
+        raise ModelError(problem, node.span, "Use round() or trunc() if a fraction is expected here.")
+    return replace(tensor, stored=data(rounded))
+
+
+class Subscripts:
+    """The evaluated subscripts of a reference; a blank one is None until the array is known."""
+
+    def __init__(self, evaluator: Evaluator, node: tree.Reference, scope: Scope, on_left: bool = False) -> None:
+        self._evaluator, self._node, self._scope = evaluator, node, scope
+        self.indices = [subscript and self._index(subscript, on_left) for subscript in node.subscripts or ()]
+        self.extents: tuple[int, ...] = ()
+
+    def _index(self, node: tree.Expression, on_left: bool) -> Tensor:
+        if on_left:
+            return self._evaluator.fixed(node, self._scope, "a subscript on the left")
+        index = self._evaluator.value(node, self._scope)
+        if index.known:
+            return whole_numbers(index, node, self._scope, self._evaluator, "a subscript")
+        if index.size != 1:
+            return self._evaluator.fixed(node, self._scope, "a subscript with several elements")
+        self._evaluator.require_whole(index, node.span, f"the subscript of {self._node.name}")
+        return index
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return dropped(self.extents)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.extents)
+
+    def within(self, variable: Variable) -> Self:
+        """Check the subscripts against the array, and learn the extents that they select."""
+        if self._node.subscripts is None:
+            self.indices = [None] * len(variable.shape)
+        if len(self.indices) != len(variable.shape):
+            given, rank = len(self.indices), len(variable.shape)
+            problem = f"{variable.name} needs {rank} subscript{'s' * (rank != 1)}, but has {given}; {variable.describe_extent()}"
+            raise ModelError(problem, self._node.span, "Leave a subscript blank to take a whole dimension, as in x[i, ].")
+        for axis, (index, extent) in enumerate(zip(self.indices, variable.shape, strict=True)):
+            if index and index.size and index.known and not 1 <= index.stored.facts.low <= index.stored.facts.high <= extent:
+                raise self._out_of_range(variable, axis, index)
+        self.extents = tuple(index.size if index else extent for index, extent in zip(self.indices, variable.shape, strict=True))
+        return self
+
+    def _out_of_range(self, variable: Variable, axis: int, index: Tensor) -> ModelError:
+        values = index.values()
+        outside = (values < 1) | (values > variable.shape[axis])
+        row = int(outside.any(axis=0).argmax())
+        value = values[outside[:, row].argmax(), row]
+        subscript = (self._node.subscripts or ())[axis]
+        assert subscript is not None
+        source = self._evaluator.describe(subscript, self._scope, row)
+        cure = "" if isinstance(subscript, tree.Number) else f"{source} {'is' if index.size == 1 else 'reaches'} {value:g}. "
+        if value < 1:
+            cure += "Subscripts start at 1: add 1 to codes that start at 0, or pass the labels themselves."
+        elif variable.in_data:
+            cure += f"Check the loop's range against the size of {variable.name} in the data."
+        else:
+            cure += f"Check that the loop defining {variable.name} goes that far."
+        element = self._evaluator.describe(self._node, self._scope, row)
+        return ModelError(f"{element} is out of range; {variable.describe_extent()}", subscript.span, cure)
+
+    def slots(self, variable: Variable) -> tuple[np.ndarray, np.ndarray | None, tuple[Expr, Candidates] | None]:
+        """A table (element, array) of slots, which array each pass has, and any random offset from it."""
+        count = self._scope.count
+        base, blocks, random = np.full(1, variable.first), [], []
+        for index, extent, stride in zip(self.indices, variable.shape, variable.strides, strict=True):
+            if index is None:
+                blocks.append((np.arange(extent)[:, None] * stride, None))
+            elif not index.known:
+                random.append((index.expr - 1, extent, stride))
+            elif index.size == 1:
+                base = base + (index.expr.array.astype(np.intp) - 1) * stride
+            else:
+                which = np.arange(count) if index.source is None else index.source
+                table = index.stored.column(index.size * (which.max() + 1)).reshape(index.size, -1)
+                blocks.append(((table.astype(np.intp) - 1) * stride, which))
+        source, slots = None, np.broadcast_to(base, (1, count))
+        if blocks:
+            source, distinct = label_rows([base, *[which for _, which in blocks if which is not None]], count)
+            chosen = representatives(source, distinct)
+            if distinct == count:
+                source, chosen = None, np.arange(count)
+            slots = slots[:, chosen]
+            for table, which in blocks:
+                slots = ((table if which is None else table[:, which[chosen]])[:, None] + slots).reshape(-1, distinct)
+        return slots.astype(SLOT), source, _choice(random) if random else None
+
+
+def _choice(random: list[tuple[Expr, int, int]]) -> tuple[Expr, Candidates]:
+    positions, extents, strides = zip(*random, strict=True)
+    if len(random) > 1:  # one subscript out of range could otherwise hide behind another
+        positions = tuple(ops.where((p >= 0) & (p <= n - 1), p, ops.NAN) for p, n in zip(positions, extents, strict=True))
+    return total(stride * position for position, stride in zip(positions, strides, strict=True)), Candidates(extents, strides)

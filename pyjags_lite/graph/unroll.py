@@ -1,0 +1,245 @@
+"""From a block of the syntax tree and its data to variables, definitions and stochastic nodes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pyjags_lite.errors import ModelError
+from pyjags_lite.graph.expressions import MAX_ELEMENTS, Evaluator, NotYet, shape_errors
+from pyjags_lite.graph.nodes import Constraint, Nodes
+from pyjags_lite.graph.relations import Placed, RelationBuilder
+from pyjags_lite.graph.scope import TOP, Scope, by_shape
+from pyjags_lite.graph.subscripts import Subscripts
+from pyjags_lite.graph.variables import Variables
+from pyjags_lite.library.workspace import Workspace
+from pyjags_lite.native.definitions import Definition, restrict
+from pyjags_lite.native.dependencies import CycleError, Dependencies, generations, schedule
+from pyjags_lite.native.evaluate import Evaluation
+from pyjags_lite.native.memory import State
+from pyjags_lite.symbolic import ops
+from pyjags_lite.syntax import tree
+
+
+def references(node: tree.Expression | None) -> Iterator[tree.Reference]:
+    """Every reference in an expression, subscripts included."""
+    stack = [node]
+    while stack:
+        match stack.pop():
+            case tree.Reference() as reference:
+                yield reference
+                stack += reference.subscripts or ()
+            case tree.Call(arguments=parts) | tree.Chain(operands=parts):
+                stack += parts
+            case tree.Subscripted() as subscripted:
+                stack += [subscripted.value, *subscripted.subscripts]
+
+
+@dataclass(eq=False)
+class Nested:
+    """A relation with the loops around it."""
+
+    relation: tree.Relation
+    loops: tuple[tree.Loop, ...]
+
+    @property
+    def name(self) -> str:
+        return self.relation.target.name
+
+    def right_side(self) -> list[tree.Expression | None]:
+        if isinstance(self.relation, tree.Deterministic):
+            return [self.relation.value]
+        bounds = self.relation.bounds
+        return [self.relation.distribution, *([bounds.lower, bounds.upper] if bounds else [])]
+
+    def names_used(self) -> set[str]:
+        counters = {loop.counter for loop in self.loops}
+        inside = [*self.right_side(), *(self.relation.target.subscripts or ())]
+        used = {found.name for part in inside for found in references(part) if found.subscripts or found.name not in counters}
+        return used | {found.name for loop in self.loops for found in references(loop.range)}
+
+
+def flatten(statements: Sequence[tree.Statement], loops: tuple[tree.Loop, ...] = ()) -> Iterator[Nested]:
+    for statement in statements:
+        if isinstance(statement, tree.Loop):
+            yield from flatten(statement.body, (*loops, statement))
+        else:
+            yield Nested(statement, loops)
+
+
+@dataclass(eq=False)
+class Graph:
+    """A model as written: its deterministic steps are in ``space``."""
+
+    space: Workspace
+    variables: Variables
+    evaluator: Evaluator
+    jitter: int  # the slot that says how far starting values stray from typical ones
+    recursive: bool = False  # some variable depends on itself, so that elements might too
+    nodes: list[Nodes] = field(default_factory=list)
+    constraints: list[Constraint] = field(default_factory=list)
+    placed: list[Placed] = field(default_factory=list)
+
+
+def unroll(statements: Sequence[tree.Statement], declarations: Sequence[tree.Reference], data: Mapping[str, np.ndarray]) -> Graph:
+    return _Unroller(list(flatten(statements)), declarations, data).graph
+
+
+class _Unroller:
+    """Takes the variables in order of dependence, so that what is fixed is known by the time a size needs it."""
+
+    def __init__(self, relations: list[Nested], declarations: Sequence[tree.Reference], data: Mapping[str, np.ndarray]) -> None:
+        space = Workspace()
+        variables = Variables(space.slots)
+        by_name: dict[str, list[Nested]] = {}
+        for nested in relations:
+            by_name.setdefault(nested.name, []).append(nested)
+        self._evaluator = Evaluator(space, variables, set(by_name))
+        self._evaluator.offered = list(data)
+        self.graph = Graph(space, variables, self._evaluator, space.slots.reserve(1))
+        self._builder = RelationBuilder(self._evaluator, self.graph.nodes, self.graph.constraints)
+        self._scopes: dict[tree.Loop, Scope] = {}
+
+        uses = {name: set().union(*[nested.names_used() for nested in group]) for name, group in by_name.items()}
+        mentioned = set(by_name).union(*uses.values(), [found.name for item in declarations for found in references(item)])
+        self._declare(declarations, {name: values for name, values in data.items() if name in mentioned})
+        names = {name: number for number, name in enumerate(by_name)}
+        order = generations([[names[used] for used in sorted(uses[name]) if used in names] for name in names])
+        groups = list(by_name.values())
+        for members in (members for generation in order for members in generation):
+            recursive = len(members) > 1 or groups[members[0]][0].name in uses[groups[members[0]][0].name]
+            self.graph.recursive |= recursive
+            self._build([nested for member in members for nested in groups[member]], recursive)
+
+    def _declare(self, declarations: Sequence[tree.Reference], data: Mapping[str, np.ndarray]) -> None:
+        variables = self.graph.variables
+        for name, values in data.items():
+            if values.size and (values.ndim or not np.isnan(values)):
+                variables.add(name, values.shape, values)
+        seen = set()
+        for declared in declarations:
+            if declared.name in seen:
+                raise ModelError(f"{declared.name} is declared twice", declared.span, "Remove one of the declarations.")
+            seen.add(declared.name)
+            try:
+                with shape_errors("a declaration", declared.span):
+                    extents = [self._evaluator.fixed(e, TOP, "a dimension").scalar("each dimension") for e in declared.subscripts or () if e]
+            except NotYet as waiting:
+                raise waiting.error from None
+            shape = tuple(int(extent.array[0]) for extent in extents) or (1,)
+            if declared.name not in variables:
+                self._allocate(declared, shape)
+            elif variables[declared.name].shape != shape:
+                problem = f"{declared.name} is declared as {' x '.join(map(str, shape))}, but in the data {variables[declared.name].describe_extent()}"
+                raise ModelError(problem, declared.span, "Make the two agree, or remove the declaration.")
+
+    def _allocate(self, target: tree.Reference, shape: tuple[int, ...]) -> None:
+        if min(shape) < 1 or math.prod(shape) > MAX_ELEMENTS:
+            problem = f"{target.name} would be {' x '.join(f'{extent:,}' for extent in shape)}"
+            raise ModelError(problem, target.span, f"Subscripts start at 1, and an array may have up to {MAX_ELEMENTS:,} elements.")
+        self.graph.variables.add(target.name, shape)
+
+    def _scope(self, loops: tuple[tree.Loop, ...]) -> Scope:
+        if not loops:
+            return TOP
+        loop = loops[-1]
+        if loop not in self._scopes:
+            outer = self._scope(loops[:-1])
+            self._scopes[loop] = outer.nested(loop.counter, *self._passes(loop, outer)) if outer.count else outer
+        return self._scopes[loop]
+
+    def _passes(self, loop: tree.Loop, outer: Scope) -> tuple[np.ndarray, np.ndarray]:
+        """For each pass of the loop, its outer pass and its counter's value."""
+        self._evaluator.target = None
+        if isinstance(loop.range, tree.Call) and loop.range.function == ":":
+            first, lengths = self._evaluator.ends(loop.range, outer)
+            if lengths.sum() > MAX_ELEMENTS:
+                raise ModelError(f"this loop makes {lengths.sum():,} passes; the limit is {MAX_ELEMENTS:,}", loop.span)
+            parents = np.arange(outer.count).repeat(lengths)
+            return parents, np.arange(len(parents)) + (first - lengths.cumsum() + lengths)[parents]
+        parts = list(by_shape(outer, lambda scope: self._evaluator.fixed(loop.range, scope, "a loop's range")))
+        parents = np.concatenate([np.tile(rows, values.size) for rows, _, values in parts])
+        return parents, np.concatenate([values.values().ravel() if values.size else [] for _, _, values in parts])
+
+    def _left_sides(self, relations: list[Nested]) -> list[Placed]:
+        placed = []
+        for nested in relations:
+            scope, target = self._scope(nested.loops), nested.relation.target
+            if not scope.count:
+                continue
+            if target.name in scope.counters:
+                raise ModelError(f"{target.name} is a loop counter, so it cannot be defined here", target.span, "Rename one of them.")
+            for _, part, subscripts in by_shape(scope, lambda part: Subscripts(self._evaluator, target, part, on_left=True)):  # noqa: B023
+                if all(index is None or index.size for index in subscripts.indices):
+                    placed.append(Placed(nested.relation, part, subscripts))
+        return placed
+
+    def _infer_shapes(self, placed: list[Placed]) -> None:
+        """An undeclared array reaches as far as its subscripts on the left do."""
+        shapes: dict[str, tuple[tree.Reference, list[int]]] = {}
+        for item in placed:
+            target = item.relation.target
+            if target.name in self.graph.variables or target.subscripts is None:
+                continue
+            reach = [int(index.stored.facts.high) if index else 0 for index in item.subscripts.indices]
+            first, so_far = shapes.get(target.name, (target, reach))
+            if len(reach) != len(so_far):
+                problem = f"{target.name} has {len(reach)} subscripts here, but {len(so_far)} on line {first.span.line}"
+                raise ModelError(problem, target.span, "Give it the same number everywhere.")
+            shapes[target.name] = first, list(map(max, reach, so_far))
+        for target, shape in shapes.values():
+            if any(subscript is None and not extent for subscript, extent in zip(target.subscripts or (), shape, strict=True)):
+                raise ModelError(f"the size of {target.name} is not known", target.span, "Write the range out, as in x[i, 1:K].")
+            self._allocate(target, tuple(max(extent, 1) for extent in shape))
+
+    def _build(self, relations: list[Nested], recursive: bool) -> None:
+        try:
+            waiting = self._left_sides(relations)
+        except NotYet as blocked:
+            raise blocked.error from None
+        self._infer_shapes(waiting)
+        self.graph.placed += waiting
+        for item in waiting:
+            if item.relation.target.name in self.graph.variables:
+                self._builder.claim(item)
+        self._evaluator.expected -= {nested.name for nested in relations}
+        self._evaluator.expected |= {item.relation.target.name for item in waiting if item.slots is None}
+        first_step = len(self.graph.space.steps)
+        while waiting:
+            blocked_items = []
+            for item in waiting:
+                try:
+                    self._builder.build(item)
+                except NotYet as blocked:
+                    blocked_items.append((item, blocked.error))
+            progress = self._fold(first_step) if recursive else False
+            if len(blocked_items) == len(waiting) and not progress:
+                raise blocked_items[0][1]
+            waiting = [item for item, _ in blocked_items]
+
+    def _fold(self, first_step: int) -> bool:
+        """Compute the parts of a recursion that are fixed, and say whether there were any."""
+        space = self.graph.space
+        steps = space.steps[first_step:]
+        if not steps:
+            return False
+        undecided = np.isnan(space.slots.image)
+        for step in steps:
+            undecided[step.written] = False
+        picks = [s.slots for s in steps if isinstance(s, Definition) and any(read.op is ops.pick for read in s.reads())]
+        random = Dependencies(steps, space.slots.size).descendants(undecided.nonzero()[0], *picks)
+        fixed = restrict(steps, ~random)
+        if not fixed:
+            return False
+        try:
+            evaluation = Evaluation(schedule(fixed, space.slots.size))
+        except CycleError:
+            return False  # reported once the whole graph is known
+        evaluation.run(state := State(space.slots))
+        for step in fixed:
+            space.slots.image[step.written] = state.values[step.written]
+        space.steps[first_step:] = restrict(steps, np.isnan(space.slots.image))
+        return sum(step.rows for step in space.steps[first_step:]) < sum(step.rows for step in steps)

@@ -1,0 +1,187 @@
+"""The log full conditional of each node of a neighbourhood, as terms and as programs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pyjags_lite.native.definitions import slots_read
+from pyjags_lite.native.emit import Write
+from pyjags_lite.native.numba_cache import native
+from pyjags_lite.native.program import Instruction, Program, Statement
+from pyjags_lite.native.runtime import Packed, Pointer, at, doubles, run, words
+from pyjags_lite.samplers.neighbourhood import Affected, Neighbourhood
+from pyjags_lite.symbolic import Expr, data, literal, load, loads, ops, substitute, take, walk
+from pyjags_lite.symbolic.batches import label_rows, split_rows
+from pyjags_lite.symbolic.derivative import dependents, reads_state
+from pyjags_lite.symbolic.expr import LOAD
+from pyjags_lite.symbolic.terms import ONE, Terms, add_terms, join_terms, scale_terms, split_terms
+
+
+class Share:
+    """Rows of a factor in which the node enters in the same way, split into terms.
+
+    A term is pure if its atom is a function of the node alone, so that its coefficients can be summed beforehand.
+    """
+
+    def __init__(self, around: Neighbourhood, expr: Expr, nodes: np.ndarray) -> None:
+        self._around, self.nodes = around, nodes
+        free = around.free
+        self.own = load(free.slots[nodes], free.facts)
+        same = [leaf for leaf in loads([expr]) if leaf.rows == self.own.rows and np.array_equal(leaf.array, self.own.array)]
+        self._sources = {self.own} | {node for node in walk([expr]) if reads_state(node) and self._is_affected(node)}
+        self.terms = self._chosen_terms(substitute([expr], dict.fromkeys(same, self.own))[0])
+
+    def _is_affected(self, node: Expr) -> bool:
+        read = slots_read(node)
+        return bool(self._around.reaches[read].any() or (node.op is ops.pick and np.isin(read, self._around.free.slots).any()))
+
+    def moving(self, *roots: Expr) -> set[Expr]:
+        return dependents(roots, lambda node: node in self._sources or (node.op is ops.pick and self._is_affected(node)))
+
+    def _split(self, expr: Expr, multiply_out: bool = False) -> Terms:
+        moving = self.moving(expr)
+        whole = set()
+        if self._around.free.limits is not None:  # (1 - z) * -Inf must not become -Inf + z * Inf
+            whole = {node for node in moving if node.op is ops.mul and not all(a in moving or a.facts.finite for a in node.args)}
+        terms = split_terms(expr, moving, whole, self.own if multiply_out else None)
+        terms.pop(ONE, None)
+        return terms
+
+    def _chosen_terms(self, expr: Expr) -> Terms:
+        """In a mixture, a row counts for a component only while its subscript picks that component."""
+        free, joint = self._around.free, self._around.joint
+        reads = [node for node in self.moving(expr) if reads_state(node)]
+        if len(reads) == 1 and (pick := reads[0]).op is ops.pick and not free.nodes.distribution.multivariate:
+            read, elements = slots_read(pick), free.elements[self.nodes]
+            value = joint.inliner.expression(load(elements))
+            if self.is_pure(value) and np.isin(read[self._around.reaches[read]], free.elements).all():
+                picked = ops.equal(pick.args[0] + pick.args[1], data(elements))
+                return scale_terms(self._simplest(substitute([expr], {pick: value})[0]), picked)
+        return self._simplest(expr)
+
+    def _simplest(self, expr: Expr) -> Terms:
+        terms: Terms = {}
+        for atom, coefficient in self._split(expr).items():
+            terms = add_terms(terms, scale_terms(self._purified(atom) or {atom: ONE}, coefficient))
+        return terms
+
+    def _purified(self, atom: Expr) -> Terms | None:
+        """Pure terms for an atom such as log(1 - z * p) with z binary, or exp(log rate + offset)."""
+        free = self._around.free
+        if self.is_pure(atom) or free.limits is not None:
+            return None
+        if atom.op is ops.exp and free.slots[0] != free.elements[0]:
+            power = split_terms(atom.args[0], self.moving(atom))
+            if set(power) == {ONE, self.own} and power[self.own] is ONE:
+                return {ops.exp(self.own): ops.exp(power[ONE])}
+        for switch in [leaf for leaf in loads([atom]) if self._around.joint.is_binary(leaf)][:1]:
+            on, off = (self._simplest(substitute([atom], {switch: literal(value)})[0]) for value in (1, 0))
+            if all(map(self.is_pure, [*on, *off])):
+                return add_terms(scale_terms(on, switch), scale_terms(off, 1 - switch))
+        return None
+
+    def is_pure(self, atom: Expr) -> bool:
+        return all(node is self.own or node.value is not None or (node.args and node.op is not ops.pick) for node in walk([atom]))
+
+    @cached_property
+    def multiplied_out(self) -> Terms:
+        terms: Terms = {}
+        for atom, coefficient in self.terms.items():
+            terms = add_terms(terms, scale_terms({atom: ONE} if self.is_pure(atom) else self._split(atom, True), coefficient))
+        return terms
+
+
+def shares(around: Neighbourhood) -> Iterator[Share]:
+    member = np.zeros(len(around.reaches), bool)
+    member[around.free.slots] = True
+    for factor, rows, nodes in around.factors:
+        own = around.free.slots[nodes]
+        candidates = [leaf for leaf in factor.reads() if leaf.op is LOAD and member[leaf.array].any()]
+        columns = [(leaf.array[rows] if leaf.rows > 1 else leaf.array) == own for leaf in candidates]
+        for chosen in split_rows(*label_rows(columns, len(rows))):
+            yield Share(around, _rows_of(Affected(factor, rows[chosen], nodes[chosen])), nodes[chosen])
+
+
+def _rows_of(affected: Affected) -> Expr:
+    whole = len(affected.rows) == affected.step.rows and (affected.rows == np.arange(len(affected.rows))).all()
+    return affected.step.expr if whole else take(affected.step.expr, affected.rows)
+
+
+class Conditional(NamedTuple):
+    """What native samplers see. Slots and arrays have an entry for each node, in the neighbourhood's order."""
+
+    count: int
+    stages: int
+    bounds: int
+    nodes: int  # their slots
+    atoms: int
+    constants: int  # (atom, node): the part of each pure coefficient that never changes
+    coefficients: int  # the first slot of the same table, summed in full
+    log_density: int  # the first slot
+    prelude: int
+    body: int
+    refresh: int
+
+
+@native
+def prepare(state: Pointer, conditional: Conditional, stage: int) -> None:
+    """Sum the pure coefficients of a stage, and compute whatever else its nodes do not affect."""
+    coefficients, bounds = at(state, conditional.coefficients), words(conditional.bounds)
+    for atom in range(conditional.atoms):
+        for entry in range(atom * conditional.count + bounds[stage], atom * conditional.count + bounds[stage + 1]):
+            coefficients[entry] = doubles(conditional.constants)[entry]
+    run(state, conditional.prelude, stage)
+
+
+def _regrouped(expr: Expr, share: Share) -> Expr:
+    """Gather what does not move in each sum, so that it can be computed once."""
+    moving = share.moving(expr)
+    inner = {a for node in moving if node.op not in (ops.add, ops.sub, ops.neg) for a in node.args}
+    sums = [node for node in walk([expr]) if node in inner and node in moving and node.op in (ops.add, ops.sub) and node.facts.finite and node.facts.continuous]
+    return substitute([expr], {node: join_terms(split_terms(node, moving)) for node in sums})[0]
+
+
+def _worth_keeping(expr: Expr, moving: set[Expr]) -> list[Expr]:
+    """The largest parts that do not move and take some work."""
+    nodes = walk([expr])
+    parts = dict.fromkeys(a for node in nodes if node in moving for a in node.args if a not in moving and a.args)
+    return [part for part in parts if part.rows > 1 and sum(node.op.cost + reads_state(node) for node in walk([part])) >= 4]
+
+
+def compile_conditional(around: Neighbourhood, parts: list[tuple[Share, Terms]], atoms: list[Expr] | None = None) -> Packed:
+    """With ``atoms`` given, all terms are pure multiples of those, and only their coefficients are computed."""
+    slots, free = around.joint.graph.space.slots, around.free
+    count, own = len(free.slots), load(free.slots, free.facts)
+    pure = [{substitute([atom], {share.own: own})[0]: value for atom, value in terms.items() if share.is_pure(atom)} for share, terms in parts]
+    basis = atoms or list(dict.fromkeys(atom for terms in pure for atom in terms))
+    constants = np.zeros((len(basis), count))
+    coefficients, log_density = slots.reserve(constants.size, 0), slots.new(count, 0)
+    prelude: list[Instruction] = []
+    body: list[Instruction] = []
+    for (share, terms), own_terms in zip(parts, pure, strict=True):
+        rows, stage, writes = len(share.nodes), around.stage_of(share.nodes), []
+        for atom, value in own_terms.items():
+            if value.known:
+                constants[basis.index(atom)] += np.bincount(share.nodes, value.column(rows), count)
+            else:
+                writes.append(Write(load(coefficients + basis.index(atom) * count + share.nodes), value, adds=True))
+        rest = join_terms({atom: value for atom, value in terms.items() if not share.is_pure(atom)})
+        if not rest.known:
+            rest = _regrouped(rest, share)
+            kept = {part: load(slots.new(rows), part.facts) for part in _worth_keeping(rest, share.moving(rest))}
+            writes += [Write(target, part) for part, target in kept.items()]
+            write = Write(load(log_density[share.nodes]), substitute([rest], kept)[0], adds=True)
+            body.append(Statement(rows, [write], around.top + 1, stage))
+        if writes:
+            prelude.append(Statement(rows, writes, 0, stage))
+    refresh = around.refresh()
+    if atoms is None:
+        summed = join_terms({atom: load(coefficients + k * count + np.arange(count)) for k, atom in enumerate(basis)})
+        body += [*refresh, Statement(count, [Write(load(log_density), summed)], around.top, around.stage_of(np.arange(count)))]
+    programs = [Program(instructions, around.stages) for instructions in (prelude, body, refresh)]
+    layout = (count, around.stages, around.bounds, free.slots.astype(np.int32), len(basis), constants)
+    return Packed(Conditional(*layout, coefficients, log_density[0], *programs))  # type: ignore[call-arg, arg-type]

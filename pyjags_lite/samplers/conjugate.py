@@ -1,0 +1,68 @@
+"""Exact Gibbs draws for nodes whose log conditional has the terms of a normal, gamma or beta density.
+
+The family is read from the terms, whichever distributions supplied them (Gelfand and Smith 1990). In a node's
+coordinate u, the three are a u + b f(u), with f a square, an exponential and a softplus.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pyjags_lite.native.numba_cache import native
+from pyjags_lite.native.runtime import Packed, Pointer, at, log_gamma_variate, normal, run, slots, unpack, words
+from pyjags_lite.samplers.conditional import Conditional, Share, compile_conditional, prepare
+from pyjags_lite.samplers.neighbourhood import Neighbourhood
+from pyjags_lite.samplers.update import Declined, Update
+from pyjags_lite.symbolic import load, ops
+
+_FAMILIES = {"normal": ops.square, "gamma": ops.exp, "beta": ops.softplus}
+_NORMAL, _GAMMA = 0, 1
+
+
+class _Plan(NamedTuple):
+    conditional: int
+    family: int
+
+
+def families(around: Neighbourhood, shares: list[Share]) -> np.ndarray:
+    """For each node, the number of its family, or -1."""
+    fits = np.full((len(_FAMILIES), len(around.free.slots)), around.free.limits is None)
+    for share in shares:
+        for family, function in enumerate(_FAMILIES.values()):
+            if fits[family, share.nodes].any():
+                terms = share.multiplied_out if family == _NORMAL else share.terms
+                fits[family, share.nodes] &= set(terms) <= {share.own, function(share.own)}
+    return np.where(fits.any(axis=0), fits.argmax(axis=0), -1)
+
+
+def propose(around: Neighbourhood, shares: list[Share]) -> Update | Declined:
+    family, *others = set(families(around, shares).tolist())
+    if family < 0 or others:
+        return Declined("its full conditional is not a normal, gamma or beta density")
+    name, function = list(_FAMILIES.items())[family]
+    own = load(around.free.slots, around.free.facts)
+    parts = [(share, share.multiplied_out if family == _NORMAL else share.terms) for share in shares]
+    plan = _Plan(compile_conditional(around, parts, [own, function(own)]), family)  # type: ignore[arg-type]
+    return Update(f"conjugate {name}", f"its full conditional is a {name} density", [around.free], update, Packed(plan))
+
+
+@native
+def update(state: Pointer, address: int) -> None:
+    plan = unpack(address, _Plan)
+    conditional = unpack(plan.conditional, Conditional)
+    coefficients, bounds = at(state, conditional.coefficients), words(conditional.bounds)
+    for stage in range(conditional.stages):
+        prepare(state, conditional, stage)
+        for node in range(bounds[stage], bounds[stage + 1]):
+            a, b = coefficients[node], -coefficients[conditional.count + node]
+            if plan.family == _NORMAL:
+                variance = 0.5 / b
+                draw = a * variance + math.sqrt(variance) * normal(state)
+            else:
+                draw = log_gamma_variate(state, a) - (math.log(b) if plan.family == _GAMMA else log_gamma_variate(state, b - a))
+            if math.isfinite(draw):  # it is not if the conditional is improper
+                state[slots(conditional.nodes)[node]] = draw
+        run(state, conditional.refresh, stage)

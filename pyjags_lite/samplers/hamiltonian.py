@@ -1,0 +1,254 @@
+"""Hamiltonian transitions: multinomial NUTS (Hoffman and Gelman 2014; Betancourt 2017), and paths of a set length.
+
+The inverse mass matrix is D (I + V (L - I) V') D: a scale for each coordinate, and a few corrected directions.
+A point is five padded vectors, then a block that starts with its log density:
+momentum, velocity, gradient, acceleration (inverse mass times gradient) and position.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from pyjags_lite.native.blocks import BLOCK, add_scaled, copy, dot, multiply
+from pyjags_lite.native.memory import ADAPTING
+from pyjags_lite.native.numba_cache import native
+from pyjags_lite.native.runtime import Pointer, adjoints, at, call, doubles, normal, run, slots, uniform, unpack, words
+
+MAX_DEPTH, MAX_RANK = 10, 48
+POINTS, VECTORS = 4, 3 + 2 * MAX_DEPTH
+_DIVERGENCE = 1000.0
+
+# The tuning block of a chain.
+(
+    STEP,
+    DURATION,  # of a path; 0 asks for NUTS
+    DEPTH,
+    RANK,
+    TARGET,  # of the acceptance rate
+    AVERAGED,  # dual averaging: iterations so far, the mean shortfall, the mean log step, and the log step aimed at
+    SHORTFALL,
+    MEAN_LOG_STEP,
+    ANCHOR,
+    IS_CURRENT,  # the first point is the chain's, with its gradient
+    IS_ALONE,  # nothing else moves the chain
+    ITERATIONS,
+    LEAPFROGS,
+    DIVERGENCES,
+    RECORD,  # while not 0, the address where every EVERY-th draw goes, up to CAPACITY of them
+    EVERY,
+    CAPACITY,
+    RECORDED,
+    TUNING_SIZE,
+) = range(19)
+
+
+class Plan(NamedTuple):
+    count: int
+    size: int  # padded
+    coordinates: int
+    log_density: int
+    prelude: int
+    forward: int
+    gradient: int
+    describe: int  # a program that computes the watched slots, and the coordinates from the chain's values
+    watched: int
+    watched_count: int
+    tuning: int  # this and the next two are first slots
+    metric: int  # D, then L - 1 and L^(-1/2) - 1 in MAX_RANK slots each, then the rows of V'
+    work: int
+    redraw: int  # a sampler for the nodes that were summed out, or 0
+    redraw_plan: int
+
+
+@native
+def _corrected(state: Pointer, plan: Plan, out: Pointer, x: Pointer, factors: int) -> None:
+    """out = (I + V diag(factors) V') x"""
+    n = plan.size
+    copy(out, x, n)
+    for k in range(int(state[plan.tuning + RANK])):
+        direction = at(state, plan.metric + n + 2 * MAX_RANK + k * n)
+        add_scaled(out, state[plan.metric + n + factors + k] * dot(direction, x, n), direction, n)
+
+
+@native
+def _inverse_mass_times(state: Pointer, plan: Plan, out: Pointer, x: Pointer) -> None:
+    n, scale, scaled = plan.size, at(state, plan.metric), at(state, plan.work + POINTS * (5 * plan.size + BLOCK))
+    multiply(scaled, scale, x, n)
+    _corrected(state, plan, out, scaled, 0)
+    multiply(out, scale, out, n)
+
+
+@native
+def evaluate(state: Pointer, plan: Plan, position: Pointer, gradient: Pointer) -> float:
+    coordinates, derivatives = slots(plan.coordinates), adjoints(state)
+    for i in range(plan.count):
+        state[coordinates[i]] = position[i]
+    state[plan.log_density] = 0
+    run(state, plan.gradient, 0)
+    for i in range(plan.count):
+        gradient[i] = derivatives[coordinates[i]]
+        derivatives[coordinates[i]] = 0
+    return state[plan.log_density]
+
+
+@native
+def _evaluate_point(state: Pointer, plan: Plan, point: Pointer) -> None:
+    n = plan.size
+    point[5 * n] = evaluate(state, plan, at(point, 4 * n), at(point, 2 * n))
+    _inverse_mass_times(state, plan, at(point, 3 * n), at(point, 2 * n))
+
+
+@native
+def _leapfrog(state: Pointer, plan: Plan, point: Pointer, step: float) -> None:
+    n = plan.size
+    add_scaled(point, step / 2, at(point, 2 * n), 2 * n)
+    add_scaled(at(point, 4 * n), step, at(point, n), n)
+    _evaluate_point(state, plan, point)
+    add_scaled(point, step / 2, at(point, 2 * n), 2 * n)
+    state[plan.tuning + LEAPFROGS] += 1
+
+
+@native
+def _energy(point: Pointer, n: int) -> float:
+    energy = 0.5 * dot(point, at(point, n), n) - point[5 * n]
+    return energy if math.isfinite(energy) else math.inf
+
+
+@native
+def _adopt(target: Pointer, source: Pointer, n: int) -> None:
+    """Copy all of a point but its momentum."""
+    copy(at(target, 2 * n), at(source, 2 * n), 3 * n + BLOCK)
+
+
+@native
+def _fixed_path(state: Pointer, plan: Plan, step: float) -> float:
+    n, current, tuning = plan.size, at(state, plan.work), at(state, plan.tuning)
+    end, start_energy = at(current, 5 * n + BLOCK), _energy(current, n)
+    copy(end, current, 5 * n + BLOCK)
+    for _ in range(min(max(1, int(tuning[DURATION] / step * (0.7 + 0.6 * uniform(state)) + uniform(state))), 1 << MAX_DEPTH)):
+        _leapfrog(state, plan, end, step)
+        if not math.isfinite(end[5 * n]):
+            break
+    error = _energy(end, n) - start_energy
+    tuning[DIVERGENCES] += not error < _DIVERGENCE
+    acceptance = 1.0 if error <= 0 else math.exp(-error) if error < _DIVERGENCE else 0.0
+    if acceptance == 1 or uniform(state) < acceptance:
+        _adopt(current, end, n)
+    return acceptance
+
+
+@native
+def _no_u_turn(state: Pointer, plan: Plan, step: float) -> float:
+    """Doubles the path without recursion: a checkpoint for each open subtree lets its end test for a turn."""
+    n, current, tuning = plan.size, at(state, plan.work), at(state, plan.tuning)
+    size = 5 * n + BLOCK
+    ends, candidate = at(current, size), at(current, 3 * size)
+    momentum_sum = at(current, POINTS * size + n)
+    running, checkpoints = at(momentum_sum, n), at(momentum_sum, 2 * n)
+    start_energy, weight, accepted, steps = _energy(current, n), 1.0, 0.0, 0
+    copy(ends, current, size)
+    copy(at(ends, size), current, size)
+    copy(momentum_sum, current, n)
+    for depth in range(int(tuning[DEPTH])):
+        forwards = uniform(state) < 0.5
+        end, new_weight, open_trees = at(ends, size * forwards), 0.0, 0
+        copy(running, momentum_sum, n)
+        for leaf in range(1 << depth):
+            _leapfrog(state, plan, end, step if forwards else -step)
+            steps += 1
+            error = _energy(end, n) - start_energy
+            if not error < _DIVERGENCE:
+                tuning[DIVERGENCES] += 1
+                return accepted / steps
+            own = math.exp(min(-error, 600.0))
+            accepted += min(own, 1.0)
+            new_weight += own
+            if uniform(state) * new_weight <= own:
+                _adopt(candidate, end, n)
+            if leaf % 2 == 0:
+                copy(at(checkpoints, 2 * n * open_trees), running, n)
+                copy(at(checkpoints, 2 * n * open_trees + n), at(end, n), n)
+                open_trees += 1
+            add_scaled(running, 1.0, end, n)
+            closing, tree = leaf, open_trees
+            while closing % 2:
+                closing, tree = closing // 2, tree - 1
+                before = at(checkpoints, 2 * n * tree)
+                for velocity in (at(before, n), at(end, n)):
+                    if dot(running, velocity, n) <= dot(before, velocity, n):
+                        return accepted / steps
+                open_trees = tree + 1
+        if uniform(state) * weight < new_weight:
+            _adopt(current, candidate, n)
+        weight += new_weight
+        copy(momentum_sum, running, n)
+        if dot(momentum_sum, at(ends, n), n) <= 0 or dot(momentum_sum, at(ends, size + n), n) <= 0:
+            break
+    return accepted / steps
+
+
+@native
+def _tune_step(tuning: Pointer, acceptance: float) -> None:
+    """Dual averaging."""
+    tuning[AVERAGED] += 1
+    t = tuning[AVERAGED]
+    tuning[SHORTFALL] += (tuning[TARGET] - acceptance - tuning[SHORTFALL]) / (t + 10)
+    log_step = min(tuning[ANCHOR] - math.sqrt(t) / 0.1 * tuning[SHORTFALL], 50.0)
+    tuning[MEAN_LOG_STEP] += (log_step - tuning[MEAN_LOG_STEP]) * t**-0.75
+    tuning[STEP] = math.exp(log_step)
+
+
+@native
+def _record(state: Pointer, plan: Plan) -> None:
+    tuning, n = at(state, plan.tuning), plan.size
+    row = at(doubles(words(tuning)[RECORD]), int(tuning[RECORDED]) * (2 * n + plan.watched_count))
+    copy(row, at(state, plan.work + 4 * n), n)
+    copy(at(row, n), at(state, plan.work + 2 * n), n)
+    run(state, plan.describe, 0)
+    for i in range(plan.watched_count):
+        row[2 * n + i] = state[slots(plan.watched)[i]]
+    tuning[RECORDED] += 1
+
+
+@native
+def gradients(state: Pointer, address: int, rows: int, count: int) -> None:
+    """Fill in the second half of each row (position, gradient)."""
+    plan = unpack(address, Plan)
+    for row in range(count):
+        position = at(doubles(rows), 2 * plan.size * row)
+        evaluate(state, plan, position, at(position, plan.size))
+
+
+@native
+def update(state: Pointer, address: int) -> None:
+    plan = unpack(address, Plan)
+    n, current, tuning, coordinates = plan.size, at(state, plan.work), at(state, plan.tuning), slots(plan.coordinates)
+    position, noise = at(current, 4 * n), at(current, n)
+    if not tuning[IS_CURRENT]:
+        run(state, plan.prelude, 0)
+        run(state, plan.describe, 0)
+        for i in range(plan.count):
+            position[i] = state[coordinates[i]]
+        _evaluate_point(state, plan, current)
+        tuning[IS_CURRENT] = tuning[IS_ALONE]
+    for i in range(n):
+        noise[i] = normal(state) if i < plan.count else 0.0
+    _corrected(state, plan, current, noise, MAX_RANK)
+    for i in range(plan.count):
+        current[i] /= state[plan.metric + i]
+    _inverse_mass_times(state, plan, at(current, n), current)
+    # A varied step avoids resonance, and a rare small one gets the chain out of a tight corner.
+    luck = uniform(state)
+    step = tuning[STEP] * (0.25 if luck < 0.01 else 0.8 + 0.3 * luck)
+    acceptance = _fixed_path(state, plan, step) if tuning[DURATION] else _no_u_turn(state, plan, step)
+    tuning[ITERATIONS] += 1
+    for i in range(plan.count):
+        state[coordinates[i]] = position[i]
+    run(state, plan.forward, 0)
+    if plan.redraw:
+        call(plan.redraw, state, plan.redraw_plan)
+    if words(state)[ADAPTING]:
+        _tune_step(tuning, acceptance)
+        if words(tuning)[RECORD] and tuning[RECORDED] < tuning[CAPACITY] and tuning[ITERATIONS] % tuning[EVERY] == 0:
+            _record(state, plan)

@@ -1,0 +1,60 @@
+"""A mass matrix from draws and their gradients.
+
+For a normal posterior the gradients' covariance is the inverse of the draws', so the geometric mean of the two
+estimates is exact from few draws, and even from draws that have not yet mixed (Seyboldt, Carlson and Carpenter's
+Fisher divergence).
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+_NOTABLE = 1.5  # how far a direction's variance must be from 1 for a correction to pay
+_RIDGE = 1e-9
+
+
+class Metric(NamedTuple):
+    scale: np.ndarray
+    variances: np.ndarray  # along the directions, after scaling
+    directions: np.ndarray  # orthonormal rows
+
+    def marginal_variances(self) -> np.ndarray:
+        return self.scale**2 * (1 + (self.variances - 1) @ self.directions**2)
+
+
+def diagonal(scale: np.ndarray) -> Metric:
+    return Metric(scale, np.ones(0), np.zeros((0, len(scale))))
+
+
+def _power(matrix: np.ndarray, *exponents: float) -> list[np.ndarray]:
+    values, vectors = np.linalg.eigh(matrix)
+    values = np.maximum(values, values[-1] * 1e-16)
+    return [vectors * values**exponent @ vectors.T for exponent in exponents]
+
+
+def estimate_metric(draws: np.ndarray, gradients: np.ndarray, previous: Metric, most_directions: int) -> Metric:
+    draws, gradients = draws - draws.mean(axis=0), gradients - gradients.mean(axis=0)
+    with np.errstate(all="ignore"):
+        scale = np.sqrt(np.sqrt((draws**2).sum(axis=0) / (gradients**2).sum(axis=0)))
+    usable = np.isfinite(scale) & (scale > 0)
+    # A coordinate on a slope of constant gradient has no curvature to go by, so growth is limited.
+    scale = np.where(usable, np.minimum(scale, 100 * np.sqrt(previous.marginal_variances())), previous.scale)
+    count, dimension = draws.shape
+    if not usable.all() or not most_directions or dimension == 1:
+        return diagonal(scale)
+    draws, gradients, basis = draws / scale, gradients * scale, None
+    if dimension > 2 * count:
+        basis = np.linalg.qr(np.concatenate([draws, gradients]).T)[0]
+        draws, gradients = draws @ basis, gradients @ basis
+    # With fewer draws than dimensions, unexplored directions must come out as 1.
+    ridge = np.eye(draws.shape[1]) * (draws**2).mean() * count * (_RIDGE if count > 2 * dimension else 1e-5)
+    root, inverse_root = _power(gradients.T @ gradients + ridge, 0.5, -0.5)
+    middle = _power(root @ (draws.T @ draws + ridge) @ root, 0.5)[0]
+    variances, vectors = np.linalg.eigh(inverse_root @ middle @ inverse_root)
+    if not variances[0] > 0:
+        return diagonal(scale)
+    distance = abs(np.log(variances))
+    kept = np.argsort(-distance, kind="stable")[: min(most_directions, np.count_nonzero(distance > np.log(_NOTABLE)))]
+    return Metric(scale, variances[kept], (vectors[:, kept] if basis is None else basis @ vectors[:, kept]).T)

@@ -1,0 +1,122 @@
+"""What each of some nodes affects, and which of them are conditionally independent."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyjags_lite.errors import ModelError
+from pyjags_lite.graph.densities import Free
+from pyjags_lite.graph.joint import Joint
+from pyjags_lite.native.dependencies import level_after
+from pyjags_lite.native.numba_cache import native
+from pyjags_lite.native.program import Instruction
+from pyjags_lite.symbolic.batches import number_distinct, split_rows
+
+_MOST_PAIRS = 200_000_000
+_ROWS_WORTH_A_CALL = 14
+
+
+@native
+def _visit(
+    starts: np.ndarray, targets: np.ndarray, seeds: np.ndarray, marks: np.ndarray, found: np.ndarray, ends: np.ndarray
+) -> bool:
+    """List each seed's descendants in ``found``, up to its entry of ``ends``. False if they do not fit."""
+    top = 0
+    for node in range(len(seeds)):
+        vertex, position = seeds[node], top
+        while True:
+            for edge in range(starts[vertex], starts[vertex + 1]):
+                if marks[targets[edge]] != node + 1:
+                    if top == len(found):
+                        return False
+                    marks[targets[edge]], found[top] = node + 1, targets[edge]
+                    top += 1
+            if position == top:
+                break
+            vertex = found[position]
+            position += 1
+        ends[node] = top
+    return True
+
+
+@native
+def _colour(found: np.ndarray, ends: np.ndarray, taken: np.ndarray, beyond: np.ndarray, colours: np.ndarray) -> None:
+    """Greedy colouring. A vertex keeps its first 62 colours as bits, and of the others only the highest."""
+    begin = 0
+    for node in range(len(ends)):
+        used, highest, colour = 0, 62, 0
+        for position in range(begin, ends[node]):
+            used |= taken[found[position]]
+            if beyond[found[position]] > highest:
+                highest = beyond[found[position]]
+        while colour < 62 and used >> colour & 1:
+            colour += 1
+        colours[node] = colour if colour < 62 else highest
+        for position in range(begin, ends[node]):
+            if colour < 62:
+                taken[found[position]] |= 1 << colour
+            else:
+                beyond[found[position]] = highest + 1
+        begin = ends[node]
+
+
+class Affected(NamedTuple):
+    """Some rows of a step or a factor, each with the node that affects it."""
+
+    step: Any
+    rows: np.ndarray
+    nodes: np.ndarray
+
+
+class Neighbourhood:
+    """``free`` in stages: no two nodes of a stage affect the same factor, so they can be updated in lockstep."""
+
+    def __init__(self, joint: Joint, free: Free) -> None:
+        self.joint = joint
+        children, count = joint.dependencies.children, len(free.slots)
+        size, ends, colours = children.shape[0], np.empty(count, np.int64), np.empty(count, np.int64)
+        found = np.empty(2 * size, np.int32)
+        while not _visit(children.indptr, children.indices, free.slots.astype(np.int32), np.zeros(size, np.int32), found, ends):
+            if len(found) > _MOST_PAIRS:
+                problem = f"updating {free.nodes.variable.name} one element at a time takes over {_MOST_PAIRS:,} terms a sweep"
+                raise ModelError(problem, free.nodes.span, 'Use samplers="auto" with n_adapt of 100 or more.')
+            found = np.empty(4 * len(found), np.int32)
+        found = found[: ends[-1]]
+        _colour(found, ends, np.zeros(size, np.int64), np.zeros(size, np.int32), colours)
+        order = np.argsort(colours, kind="stable")
+        self.free, self.stage, self.stages = free.take(order), colours[order], int(colours.max()) + 1
+        self.bounds = np.searchsorted(self.stage, np.arange(self.stages + 1))
+        self.reaches = np.zeros(size, bool)
+        self.reaches[found] = True
+
+        step_of, row_of = joint.locations
+        nodes = np.argsort(order).astype(np.int32).repeat(np.diff(ends, prepend=0))
+        steps = [None, *joint.stored, *joint.factors]
+        self.stored: list[Affected] = []
+        self.factors: list[Affected] = []
+        for pairs in split_rows(*number_distinct(step_of[found])) if len(found) else ():
+            if number := step_of[found[pairs[0]]]:
+                affected = self._arranged(Affected(steps[number], row_of[found[pairs]], nodes[pairs]))
+                (self.stored if number <= len(joint.stored) else self.factors).append(affected)
+        self.top = level_after(affected.step for affected in self.stored)
+
+    def _arranged(self, affected: Affected) -> Affected:
+        """Rows in the order that suits a kernel: node by node if each has many, and otherwise across the nodes."""
+        step, rows, nodes = affected
+        order = np.argsort(nodes.astype(np.int64) * step.rows + rows, kind="stable")
+        rows, nodes = rows[order], nodes[order]
+        sizes = np.bincount(nodes)
+        if 1 < len(rows) / np.count_nonzero(sizes) < _ROWS_WORTH_A_CALL:
+            rank = np.arange(len(rows)) - (sizes.cumsum() - sizes)[nodes]
+            order = np.lexsort([rank, self.stage[nodes]])
+            rows, nodes = rows[order], nodes[order]
+        return Affected(step, rows, nodes)
+
+    def stage_of(self, nodes: np.ndarray) -> np.ndarray | int:
+        return self.stage[nodes] if self.stages > 1 else 0
+
+    def refresh(self) -> list[Instruction]:
+        """Recompute the stored values that a stage's nodes affect."""
+        return [step.take(rows).instruction(self.stage_of(nodes)) for step, rows, nodes in self.stored]

@@ -1,0 +1,130 @@
+"""A log density and its gradient with respect to some coordinates, as programs."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pyjags_lite.library.workspace import Workspace
+from pyjags_lite.native.definitions import Definition, RoutineCall, Step, merge_alike, restrict, slots_read
+from pyjags_lite.native.dependencies import Dependencies, level_after, schedule
+from pyjags_lite.native.emit import Write
+from pyjags_lite.native.memory import Slots
+from pyjags_lite.native.program import Instruction, Program, Statement
+from pyjags_lite.samplers.compression import Term, hoist, merge_rows, reduce_squares
+from pyjags_lite.symbolic import Expr, literal, load, substitute, total
+from pyjags_lite.symbolic.derivative import dependents, gradient
+from pyjags_lite.symbolic.expr import adjoint
+from pyjags_lite.symbolic.terms import ONE, inside_atoms, split_terms
+
+Summand = tuple[Expr, int]  # an expression, to be summed over this many rows
+_MOST_FUSED = 40
+
+
+@dataclass
+class Objective:
+    prelude: Program  # what the coordinates do not affect
+    forward: Program  # the steps that they do affect
+    gradient: Program  # those, then the log density, added to its slot, and its derivatives, added to the adjoints
+    log_density: int
+
+
+def _fused(steps: Iterable[Step]) -> list[list[Step]]:
+    """Definitions of one level and length share a kernel, and so their common subexpressions."""
+    groups: dict[Hashable, list[Step]] = {}
+    for step in steps:
+        plain = isinstance(step, Definition) and isinstance(step.level, int)
+        groups.setdefault((step.level, step.rows) if plain else step, []).append(step)
+    return [group[first : first + 2 * _MOST_FUSED] for group in groups.values() for first in range(0, len(group), 2 * _MOST_FUSED)]
+
+
+def forward_instructions(steps: Iterable[Step]) -> list[Instruction]:
+    return [_forward(group) for group in _fused(steps)]
+
+
+def _forward(group: list[Step]) -> Instruction:
+    if len(group) == 1:
+        return group[0].instruction()
+    return Statement(group[0].rows, [Write(load(step.slots), step.expr) for step in group], group[0].level)  # type: ignore[union-attr]
+
+
+class _Builder:
+    def __init__(self, slots: Slots, coordinates: np.ndarray, steps: Sequence[Step]) -> None:
+        self._slots, self._coordinates = slots, coordinates
+        self._space = Workspace(slots)
+        self._space.steps = list(steps)
+        self._find_active()
+
+    def _find_active(self) -> None:
+        self._active = Dependencies(self._space.steps, self._slots.size).descendants(self._coordinates)[: self._slots.size]
+
+    def _is_active(self, node: Expr) -> bool:
+        read = slots_read(node)
+        return bool(self._active[read[read < len(self._active)]].any())
+
+    def _moving(self, expr: Expr) -> set[Expr]:
+        return dependents([expr], self._is_active)
+
+    def _summands(self, factors: Iterable[Summand]) -> list[Summand]:
+        """The factors' moving terms, compressed, and joined where they have as many rows."""
+        by_rows: dict[int, list[Expr]] = {}
+        for expr, rows in factors:
+            moving = self._moving(expr)
+            terms = split_terms(expr, moving)
+            terms = split_terms(expr, moving, inside_atoms(terms))
+            for atom, coefficient in terms.items():
+                if atom is not ONE:
+                    term = reduce_squares(merge_rows(Term(coefficient, atom, rows), self._space))
+                    by_rows.setdefault(term.rows, []).append(term.coefficient * term.atom)
+        summands = []
+        for rows, parts in by_rows.items():
+            for first in range(0, len(parts), 2 * _MOST_FUSED):
+                expr = total(parts[first : first + 2 * _MOST_FUSED])
+                summands.append((hoist(expr, rows, self._moving(expr), self._space), rows))
+        return summands
+
+    def _adjoint_writes(self, seeded: list[tuple[Expr, Expr]], known: dict[Expr, Expr]) -> list[Write]:
+        partials = gradient(seeded, self._is_active)
+        values = substitute(list(partials.values()), known)
+        return [Write(target, value, adds=True, to_adjoint=True) for target, value in zip(partials, values, strict=True)]
+
+    def _backward(self, group: list[Step], mirror: int) -> Instruction:
+        first = group[0]
+        if isinstance(first, RoutineCall):
+            return replace(first.instruction(), function=first.routine.backward, level=mirror - first.level)
+        definitions = [step for step in group if isinstance(step, Definition)]
+        results = {step.expr: load(step.slots, step.expr.facts) for step in definitions if step.expr.args and step.expr.rows == step.rows}
+        writes = self._adjoint_writes([(step.expr, adjoint(step.slots)) for step in definitions], results)
+        writes += [Write(load(step.slots), literal(0), to_adjoint=True) for step in definitions]
+        return Statement(first.rows, writes, mirror - first.level)
+
+    def build(self, factors: Iterable[Summand], always_fresh: np.ndarray) -> Objective:
+        space = self._space
+        summands = self._summands(factors)
+        self._find_active()
+        for number in range(len(space.steps)):
+            step = space.steps[number]
+            if isinstance(step, Definition) and self._active[step.slots].all():
+                space.steps[number] = replace(step, expr=hoist(step.expr, step.rows, self._moving(step.expr), space))
+        self._find_active()
+        size = self._slots.size
+        stale = ~self._active & ~np.pad(always_fresh, (0, size - len(always_fresh)))
+        prelude, steps = (merge_alike(schedule(restrict(space.steps, mask), size)) for mask in (stale, self._active))
+        groups, top, log_density = _fused(steps), level_after(steps), self._slots.reserve(1, 0)
+        forward = [_forward(group) for group in groups]
+        middle = [
+            Statement(rows, [Write(load([log_density]), expr, adds=True), *self._adjoint_writes([(expr, ONE)], {})], top)
+            for expr, rows in summands
+        ]
+        differentiable = [group for group in groups if isinstance(group[0], Definition) or group[0].routine.backward]
+        backward = [self._backward(group, 2 * top) for group in differentiable]
+        return Objective(Program(forward_instructions(prelude)), Program(forward), Program([*forward, *middle, *backward]), log_density)
+
+
+def build_objective(
+    slots: Slots, coordinates: np.ndarray, factors: Iterable[Summand], steps: Sequence[Step], always_fresh: np.ndarray
+) -> Objective:
+    """``always_fresh`` marks the slots whose steps other samplers keep up to date."""
+    return _Builder(slots, coordinates, steps).build(factors, always_fresh)

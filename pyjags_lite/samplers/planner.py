@@ -1,0 +1,64 @@
+"""Composes the samplers' offers into one sweep that moves every free node."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from pyjags_lite.graph.densities import Free
+from pyjags_lite.graph.joint import Joint
+from pyjags_lite.samplers import conjugate, enumeration, nuts, slicing, summing
+from pyjags_lite.samplers.conditional import shares
+from pyjags_lite.samplers.neighbourhood import Neighbourhood
+from pyjags_lite.samplers.update import Declined, Update
+from pyjags_lite.symbolic.batches import number_distinct, split_rows
+
+
+def gibbs_updates(joint: Joint, groups: Iterable[Free], only_conjugate: bool = False) -> list[Update]:
+    """Updates of one node at a time, or of conditionally independent nodes in lockstep."""
+    updates: list[Update] = []
+    for free in groups:
+        around = Neighbourhood(joint, free)
+        found = list(shares(around))
+        classes = split_rows(*number_distinct(conjugate.families(around, found)))
+        if len(classes) > 1:
+            updates += gibbs_updates(joint, [around.free.take(rows) for rows in classes], only_conjugate)
+            continue
+        offer = (conjugate if free.limits is None else enumeration).propose(around, found)
+        if not isinstance(offer, Declined):
+            updates.append(offer)
+        elif not only_conjugate:
+            updates.append(slicing.propose(around, found, offer.reason))
+    return updates
+
+
+def _without(groups: Iterable[Free], excluded: np.ndarray) -> list[Free]:
+    return [free.take(rows) for free in groups if len(rows := (~excluded[free.slots]).nonzero()[0])]
+
+
+def _marked(joint: Joint, groups: Iterable[Free]) -> np.ndarray:
+    marks = np.zeros(joint.graph.space.slots.size, bool)
+    for free in groups:
+        marks[free.slots] = True
+    return marks
+
+
+def automatic_updates(joint: Joint) -> list[Update]:
+    """Sum out what can be, move what is smooth by its gradient, and leave the rest to Gibbs updates."""
+    discrete = [free for free in joint.free if free.limits is not None]
+    summed = summing.propose(joint, discrete)
+    block = _without([free for free in joint.free if free.limits is None], nuts.rough_slots(joint))
+    updates: list[Update] = []
+    if left := _without(discrete, _marked(joint, summed.free)):
+        # Discrete neighbours change a node's conditional at every sweep. An exact draw follows that; a metric cannot.
+        shaken = joint.dependencies.ancestors(joint.dependencies.descendants(*[free.slots for free in left]).nonzero()[0])
+        clear = ~joint.dependencies.ancestors(joint.dependencies.descendants(*[free.slots for free in summed.free]).nonzero()[0])
+        updates = gibbs_updates(joint, _without(block, ~(shaken & clear)), only_conjugate=True)
+        block = _without(block, _marked(joint, [free for update in updates for free in update.moves]))
+    planned = _marked(joint, [*block, *summed.free, *[free for update in updates for free in update.moves]])
+    updates += gibbs_updates(joint, _without(joint.free, planned))
+    if block or summed.free:
+        updates.append(together := nuts.propose(joint, block, summed))
+        together.alone = len(updates) == 1
+    return updates

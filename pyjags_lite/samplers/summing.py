@@ -1,0 +1,221 @@
+"""Sums discrete nodes out of the density, where each meets at most its two neighbours in a chain, and redraws them.
+
+That covers mixtures, occupancy, zero inflation and data augmentation, whose chains are one node long, and
+capture-recapture and hidden Markov models.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from pyjags_lite.graph.densities import Factor, Free
+from pyjags_lite.graph.joint import Joint
+from pyjags_lite.library.workspace import Workspace, combine
+from pyjags_lite.native.definitions import Routine, RoutineCall, Step, slots_read
+from pyjags_lite.native.memory import ZERO_SLOT
+from pyjags_lite.native.runtime import Packed
+from pyjags_lite.samplers import chains
+from pyjags_lite.samplers.objective import Summand
+from pyjags_lite.samplers.update import Update
+from pyjags_lite.symbolic import INF, Expr, Facts, data, load, ops, substitute, take, take_all, total
+from pyjags_lite.symbolic.batches import label_leaves, label_rows, representatives, split_rows
+from pyjags_lite.symbolic.expr import LOAD
+from pyjags_lite.symbolic.terms import split_terms, unknown_nodes
+
+_MOST_VALUES, _MOST_CELLS = 16, 64
+_MOST_INLINED_ROWS = 4
+_DEEPEST_SHARED = 100
+_CHAINS = Routine("forward algorithm", chains.sum_chains, chains.sum_chains_back)
+_WEIGHT = Facts(0, INF, True, True)
+
+
+@dataclass
+class Summed:
+    """The density's factors once ``free`` are summed out, the steps that those need, and the redraw."""
+
+    factors: list[Summand]
+    free: list[Free] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    redraw: Update | None = None
+
+
+class _Touch(NamedTuple):
+    """For each row of a factor, the numbers of the summed nodes in it: -1 for none, and the same twice for one."""
+
+    factor: Factor
+    reads: list[Expr]
+    nodes: np.ndarray  # (read, row)
+    first: np.ndarray
+    last: np.ndarray
+
+
+class _Nodes:
+    """The nodes to be summed out, numbered in the order of their slots."""
+
+    def __init__(self, joint: Joint, groups: list[Free]) -> None:
+        self.groups = groups
+        slots = np.concatenate([free.slots for free in groups])
+        order = np.argsort(slots)
+        self.slots = slots[order]
+        self.limits = np.hstack([free.limits for free in groups])[:, order]  # type: ignore[type-var, arg-type]
+        self.group = np.repeat(np.arange(len(groups)), [len(free.slots) for free in groups])[order]
+        self.values = [_values(free) for free in groups]
+        self.number = np.full(joint.graph.space.slots.size, -1)
+        self.number[self.slots] = np.arange(len(slots))
+        self.following = np.full(len(slots), -1)
+        self.touches = [self._touch(factor) for factor in joint.factors]
+
+    def _touch(self, factor: Factor) -> _Touch:
+        reads = [leaf for leaf in factor.reads() if leaf.op is LOAD and (self.number[leaf.array] >= 0).any()]
+        nodes = np.array([self.number[leaf.column(factor.rows)] for leaf in reads], np.intp).reshape(-1, factor.rows)
+        last = nodes.max(axis=0, initial=-1)
+        return _Touch(factor, reads, nodes, np.minimum(np.where(nodes < 0, last, nodes).min(axis=0, initial=len(self.slots)), last), last)
+
+    def tangled(self) -> np.ndarray:
+        """Link the nodes into chains, or return some that do not form them."""
+        pairs = [np.zeros((2, 0), np.intp)]
+        for _, _, nodes, first, last in self.touches:
+            if (crowded := ((nodes > first) & (nodes < last)).any(axis=0)).any():
+                return nodes[:, crowded][nodes[:, crowded] >= 0]
+            pairs.append(np.array([first, last])[:, first < last])
+        first, last = np.hstack(pairs)
+        preceding, sizes = self.following.copy(), np.array(self.values)[self.group]
+        self.following[first], preceding[last] = last, first
+        forked = (self.following[first] != last) | (preceding[last] != first) | (sizes[first] * sizes[last] > _MOST_CELLS)
+        return np.concatenate([first[forked], last[forked]])
+
+
+def _values(free: Free) -> int:
+    return 0 if free.limits is None else int(min((free.limits[1] - free.limits[0]).max() + 1, 1e9))
+
+
+def propose(joint: Joint, discrete: Sequence[Free]) -> Summed:
+    """Sum out as many of the groups as can be."""
+    hidden = np.zeros(joint.graph.space.slots.size, bool)  # read where a value cannot be substituted
+    for slots in [*[s for step in joint.stored for s in step.read()], *[slots_read(r) for f in joint.factors for r in f.reads() if r.op is ops.pick]]:
+        hidden[slots] = True
+    groups = [free for free in discrete if _values(free) <= _MOST_VALUES and not hidden[free.slots].any()]
+    while groups:
+        nodes = _Nodes(joint, groups)
+        if not len(tangled := nodes.tangled()):
+            return _Summer(joint, nodes).summed
+        groups.remove(min((groups[number] for number in np.unique(nodes.group[tangled])), key=lambda free: len(free.slots)))
+    return Summed([(factor.expr, factor.rows) for factor in joint.factors])
+
+
+class _Summer:
+    def __init__(self, joint: Joint, nodes: _Nodes) -> None:
+        self._joint, self._nodes, self._space = joint, nodes, Workspace(joint.graph.space.slots)
+        self._width = max(nodes.values)
+        self.summed = Summed([], nodes.groups, self._space.steps)
+        # What each factor contributes to the table of a group, or of a pair of groups, keyed by the first node.
+        parts: dict[tuple[int, ...], list[tuple[_Touch, np.ndarray]]] = {(group,): [] for group in range(len(nodes.groups))}
+        for touch in nodes.touches:
+            _, _, read, first, last = touch
+            columns = [*np.where(read < 0, 0, 1 + (read != first)), nodes.group[first], nodes.group[last]]
+            for rows in split_rows(*label_rows(columns, len(first))):
+                if first[rows[0]] < 0:
+                    self.summed.factors.append((take(touch.factor.expr, rows), len(rows)))
+                else:
+                    ends = dict.fromkeys([first[rows[0]], last[rows[0]]])
+                    parts.setdefault(tuple(int(nodes.group[end]) for end in ends), []).append((touch, rows))
+        tables = {key: self._log_table(key, found) for key, found in parts.items()}
+        self._link(*self._stored(tables))
+
+    def _members(self, key: tuple[int, ...]) -> np.ndarray:
+        nodes = self._nodes
+        paired = (nodes.following >= 0) & (nodes.group[nodes.following] == key[-1])
+        return ((nodes.group == key[0]) & (paired | (len(key) == 1))).nonzero()[0]
+
+    def _log_table(self, key: tuple[int, ...], parts: list[tuple[_Touch, np.ndarray]]) -> dict[tuple[int, ...], Expr]:
+        """For each value, or pair of values, the sum of the factors of each member."""
+        nodes, members, table = self._nodes, self._members(key), {}
+        taken = [take_all([touch.factor.expr, *touch.reads], rows) for touch, rows in parts]
+        for cell in itertools.product(*[range(nodes.values[group]) for group in key]):
+            lower, upper = nodes.limits[:, members]
+            terms = [ops.wall(data(lower + cell[0] <= upper))]
+            for (touch, rows), (expr, *reads) in zip(parts, taken, strict=True):
+                values = {}
+                for read, which in zip(reads, touch.nodes[:, rows], strict=True):
+                    if which[0] >= 0:
+                        value = cell[0] if which[0] == touch.first[rows[0]] else cell[-1]
+                        values[read] = data(np.minimum(nodes.limits[0, which] + value, nodes.limits[1, which]))
+                fixed = self._joint.inliner.expression(substitute([expr], values)[0])
+                terms.append(self._by_member(fixed, np.searchsorted(members, touch.first[rows]), len(members)))
+            whole = total(terms)
+            table[cell] = whole if whole.facts.finite else ops.where(whole > -INF, whole, -INF)  # NaN is impossible too
+        return table
+
+    def _by_member(self, expr: Expr, members: np.ndarray, count: int) -> Expr:
+        if len(members) == count and (members == np.arange(count)).all():
+            return expr
+        sums, long = [], []
+        for atom, coefficient in split_terms(expr, unknown_nodes(expr)).items():
+            labels, distinct = label_rows([members, label_leaves([atom], len(members))[0]], len(members))
+            chosen, weights = representatives(labels, distinct), np.bincount(labels, coefficient.column(len(members)))
+            sizes = np.bincount(members[chosen], minlength=count)
+            if sizes.max() > _MOST_INLINED_ROWS:
+                long.append(coefficient * atom)
+                continue
+            order = np.argsort(members[chosen], kind="stable")
+            for rank in range(sizes.max()):
+                rows = order[np.where(rank < sizes, sizes.cumsum() - sizes + rank, 0)]
+                sums.append(data(np.where(rank < sizes, weights[rows], 0)) * take(atom, chosen[rows]))
+        if long:
+            sums += map(load, self._space.sum_by(self._space.store(total(long), len(members)), members, count))
+        return total(sums)
+
+    def _stored(self, tables: dict[tuple[int, ...], dict[tuple[int, ...], Expr]]) -> tuple[np.ndarray, np.ndarray, range]:
+        """Slots of the likelihoods (node, value) and (node, value, next value), and the range that they lie in."""
+        space, count = self._space, len(self._nodes.slots)
+        own, moves = np.full((count, self._width), ZERO_SLOT), np.full((count, self._width, self._width), ZERO_SLOT)
+        begin = space.slots.size
+        for key, table in tables.items():
+            members = self._members(key)
+            labels, distinct = label_leaves(table.values(), len(members), 0.7 * len(members))
+            cells = take_all(list(table.values()), representatives(labels, distinct))
+            top = ops.steady(combine(ops.maximum, cells))
+            self.summed.factors.append((data(np.bincount(labels)) * load(space.store(top, distinct)), distinct))
+            for cell, expr in zip(table, cells, strict=True):
+                space.define(slots := space.slots.new(distinct), data(0) if expr.value == -INF else ops.exp(expr - top))
+                (own if len(key) == 1 else moves)[(members, *cell)] = slots[labels]
+        return own, moves, range(begin, space.slots.size)
+
+    def _link(self, own: np.ndarray, moves: np.ndarray, inputs: range) -> None:
+        nodes, space, k = self._nodes, self._space, self._width
+        following, count = nodes.following, len(nodes.slots)
+        preceding = np.full(count, -1)
+        preceding[following[following >= 0]] = (following >= 0).nonzero()[0]
+        # Number the links from the chains' ends backwards, merging the nodes whose tails agree.
+        kind = label_rows([own[:, 0], moves[:, 0, 0]], count)[0]
+        link_of, chain_of, layer, examples, total_links = np.zeros(count, np.intp), np.arange(count), (following < 0).nonzero()[0], [], 0
+        while len(layer):
+            if examples:
+                chain_of[layer] = chain_of[following[layer]]
+            share = len(examples) < _DEEPEST_SHARED
+            labels, distinct = label_rows([kind[layer], link_of[following[layer]]], len(layer)) if share else (np.arange(len(layer)), len(layer))
+            link_of[layer], total_links = total_links + labels, total_links + distinct
+            examples.append(layer[representatives(labels, distinct)])
+            layer = preceding[layer][preceding[layer] >= 0]
+        example, ends = np.concatenate(examples), len(examples[0])
+        outputs = space.slots.new(1 + (total_links - ends) * k, None if total_links > ends else 0)
+        belief = np.vstack([own[example[:ends]], outputs[1:].reshape(-1, k)])
+        tables = [np.ascontiguousarray(t, np.int32) for t in (own[example], moves[example], belief, link_of[following[example]])]
+        uses, scales = np.bincount(link_of).astype(float), space.slots.reserve(total_links, 1)
+        links = Packed(chains.Links(inputs.start, k, ends, total_links, *tables, uses, scales))  # type: ignore[call-arg, arg-type]
+        if total_links > ends:
+            space.steps.append(RoutineCall(_CHAINS, np.array([inputs.start]), outputs[:1], len(inputs), len(outputs), links.address))
+        heads, weights = np.unique(link_of[preceding < 0], return_counts=True)
+        likelihood = total(load(slots, _WEIGHT) for slots in belief[heads].T)
+        self.summed.factors += [(data(weights) * ops.log(likelihood), len(heads)), (space.read(outputs[:1]), 1)]
+        order = np.argsort(chain_of, kind="stable")
+        layout = (nodes.slots[order].astype(np.int32), link_of[order].astype(np.int32), nodes.limits[0, order], space.slots.reserve(k, 0))
+        method, reason = "summed out, then redrawn", "each has few values and meets no other such node in a factor"
+        if total_links > ends:
+            method, reason = "forward filtering, backward sampling", "they form chains, which are summed out and then redrawn whole"
+        self.summed.redraw = Update(method, reason, nodes.groups, chains.redraw, Packed(chains.Draws(links, count, *layout)))  # type: ignore[call-arg, arg-type]
