@@ -26,6 +26,7 @@ from pyjags_lite.symbolic.ops import (
     softplus,
     sqrt,
     square,
+    wall,
     where,
 )
 
@@ -249,9 +250,13 @@ def dgen_gamma(r: Expr, lambda_: Expr, b: Expr) -> Law:
     def back(z: Expr) -> Expr:
         return exp(z / b) / lambda_
 
+    def log_density(x: Expr) -> Expr:
+        power = (b * r - 1) * ((x > 0) * log(x)) + wall(x > 0)  # 0 is outside the support at every shape
+        return log(b) + b * r * log(lambda_) - lgamma(r) + power - exp(forward(x))
+
     return Law(
         valid=(r > 0) & (lambda_ > 0) & (b > 0),
-        log_density=lambda x: log(b) + b * r * log(lambda_) - lgamma(r) + (b * r - 1) * log(x) - exp(forward(x)),
+        log_density=log_density,
         draw=lambda: _positive(back(_log_gamma_draw(r))),
         typical=back(log(r)),
         lower=0,

@@ -115,7 +115,7 @@ def dhyper(n1: Expr, n2: Expr, m1: Expr, psi: Expr) -> Law:
     )
 
 
-@distribution(discrete=True)
+@distribution()  # not "discrete", which means counts: u and v may be fractional
 def dpick(p: Expr, u: Expr, v: Expr) -> Law:
     """The value u with probability p, and otherwise v."""
     lower, upper = minimum(u, v), maximum(u, v)
