@@ -16,7 +16,7 @@ from pyjags_lite.graph.unroll import Graph
 from pyjags_lite.graph.variables import Role
 from pyjags_lite.native.definitions import Definition, Step
 from pyjags_lite.native.dependencies import CycleError, Dependencies, schedule
-from pyjags_lite.symbolic import Expr, ops
+from pyjags_lite.symbolic import Expr, load, ops
 from pyjags_lite.symbolic.batches import label_rows, split_rows
 
 
@@ -36,9 +36,8 @@ def _cycle_error(graph: Graph, cycle: CycleError) -> ModelError:
     named = [slot for slot in cycle.slots if graph.variables.holding(slot)]
     names = [graph.variables.name_of(slot) for slot in named]
     shown = names if len(names) <= 8 else [*names[:6], "...", names[-1]]
-    span = next(item.relation.span for item in graph.placed if item.slots is not None and named[0] in item.slots)
     cure = "A node cannot depend on itself, even through other nodes or through a branch of ifelse that is not taken."
-    return ModelError(f"there is a directed cycle: {' depends on '.join([*shown, names[0]])}", span, cure)
+    return ModelError(f"there is a directed cycle: {' depends on '.join([*shown, names[0]])}", graph.span_of(named[0]), cure)
 
 
 @dataclass(eq=False)
@@ -89,6 +88,16 @@ class Joint:
     def is_current(self, slots: np.ndarray) -> bool:
         """Whether these slots always hold their values during a sweep."""
         return bool((self.is_stored[slots] | np.isin(slots, self.coordinates) | ~np.isnan(self.graph.space.slots.image[slots])).all())
+
+    @cached_property
+    def deviance(self) -> np.ndarray:
+        """The slot of -2 times the log density of the observed nodes. As in JAGS, a censored one adds nothing."""
+        space, observed = self.graph.space, [factor for factor in self.factors if factor.observed]
+        if not observed:
+            raise ModelError("there is no deviance, since the model has no observed stochastic node")
+        space.span = None
+        terms = np.concatenate([space.store(factor.expr, factor.rows) for factor in observed])
+        return space.store(-2 * space.reduce(ops.add, load(terms), len(terms), 1), 1)
 
     def steps_for(self, *slots: np.ndarray) -> list[Step]:
         """What must be computed or drawn, after a sweep, for these slots to hold their values."""

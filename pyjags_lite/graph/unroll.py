@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pyjags_lite.errors import ModelError
+from pyjags_lite.errors import ModelError, Span
 from pyjags_lite.graph.expressions import MAX_ELEMENTS, Evaluator, NotYet, shape_errors
 from pyjags_lite.graph.nodes import Constraint, Nodes
 from pyjags_lite.graph.relations import Placed, RelationBuilder
@@ -82,6 +82,10 @@ class Graph:
     nodes: list[Nodes] = field(default_factory=list)
     constraints: list[Constraint] = field(default_factory=list)
     placed: list[Placed] = field(default_factory=list)
+
+    def span_of(self, slot: int) -> Span | None:
+        """The relation that defines a slot, if any does."""
+        return next((item.relation.span for item in self.placed if item.slots is not None and slot in item.slots), None)
 
 
 def unroll(statements: Sequence[tree.Statement], declarations: Sequence[tree.Reference], data: Mapping[str, np.ndarray]) -> Graph:

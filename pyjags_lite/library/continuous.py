@@ -33,10 +33,6 @@ from pyjags_lite.symbolic.ops import (
 _LARGEST_NONCENTRALITY = 37.62  # JAGS's limit for dnt
 
 
-def _finite(a: Expr) -> Expr:
-    return abs(a) < INF
-
-
 def _logit(p: Expr) -> Expr:
     return log(p) - log1p(-p)
 
@@ -104,7 +100,7 @@ def _normal_log_density(x: Expr, mu: Expr, tau: Expr) -> Expr:
 def dnorm(mu: Expr, tau: Expr) -> Law:
     """Normal with mean mu and precision tau, which is 1 / variance."""
     return Law(
-        valid=_finite(mu) & (tau > 0),
+        valid=tau > 0,
         log_density=lambda x: _normal_log_density(x, mu, tau),
         draw=lambda: mu + random("standard_normal") / sqrt(tau),
         typical=mu,
@@ -116,7 +112,7 @@ def dnorm(mu: Expr, tau: Expr) -> Law:
 def dlnorm(mu: Expr, tau: Expr) -> Law:
     """Log-normal: log(x) is normal with mean mu and precision tau."""
     return Law(
-        valid=_finite(mu) & (tau > 0),
+        valid=tau > 0,
         log_density=lambda x: _normal_log_density(log(x), mu, tau) - (x > 0) * log(x),  # not Inf - Inf at 0
         draw=lambda: _positive(exp(dnorm(mu, tau).draw())),
         typical=exp(mu),
@@ -138,7 +134,7 @@ def dt(mu: Expr, tau: Expr, k: Expr) -> Law:
         return -sqrt(k) * exp(-0.5 * special.beta_inverse(minimum(log_p + LOG_TWO, 0), False, 0.5 * k, 0.5))
 
     return Law(
-        valid=_finite(mu) & (tau > 0) & (k > 0),
+        valid=(tau > 0) & (k > 0),
         log_density=lambda x: 0.5 * log(tau) + special.t_log_density(tau * square(x - mu), k),
         draw=lambda: mu + _t_draw(random("standard_normal"), k) / sqrt(tau),
         typical=mu,
@@ -152,7 +148,7 @@ def dnt(mu: Expr, tau: Expr, k: Expr) -> Law:
     rate = sqrt(tau)
     delta = mu * rate
     return Law(
-        valid=_finite(mu) & (tau > 0) & (k > 0) & (abs(delta) <= _LARGEST_NONCENTRALITY),
+        valid=(tau > 0) & (k > 0) & (abs(delta) <= _LARGEST_NONCENTRALITY),
         log_density=lambda x: 0.5 * log(tau) + special.nt_log_density(x * rate, k, delta),
         draw=lambda: _t_draw(dnorm(mu, tau).draw(), k),
         typical=mu,
@@ -164,7 +160,7 @@ def dnt(mu: Expr, tau: Expr, k: Expr) -> Law:
 def ddexp(mu: Expr, tau: Expr) -> Law:
     """Double exponential (Laplace) with centre mu and scale 1 / tau."""
     return Law(
-        valid=_finite(mu) & (tau > 0),
+        valid=tau > 0,
         log_density=lambda x: log(tau) - LOG_TWO - tau * abs(x - mu),
         draw=lambda: mu + (random("standard_exponential") - random("standard_exponential")) / tau,
         typical=mu,
@@ -181,7 +177,7 @@ def ddexp(mu: Expr, tau: Expr) -> Law:
 def dlogis(mu: Expr, tau: Expr) -> Law:
     """Logistic with centre mu and scale 1 / tau."""
     return Law(
-        valid=_finite(mu) & (tau > 0),
+        valid=tau > 0,
         log_density=lambda x: log(tau) + tau * (x - mu) - 2 * softplus(tau * (x - mu)),
         draw=lambda: mu + _logit(random("standard_uniform")) / tau,
         typical=mu,

@@ -106,21 +106,22 @@ class _Emitter:
         """The slots that a gathered load or a pick reads. A pick out of range reads the slot that holds NaN."""
         if ("slots", node) not in self.cached:
             if node.op is ops.pick:
-                first, offset = node.args
-                inside = (offset >= 0) & (offset <= node.tag.last) & ops.equal(ops.floor(offset), offset)
-                self.emit(address := ops.where(inside, first + offset, memory.NAN_SLOT))
-                types = self.wide_types
-                name = self.put(self.body, f"fptosi {types['T']} {self.wide(address)} to {types['I']}")
-                # Facts can fail for NaN, and no address may leave the array.
-                self.emit(limit := first + node.tag.last)
-                limit_name = self.put(self.body, f"fptosi {types['T']} {self.wide(limit)} to {types['I']}")
-                name = self.put(self.body, f"freeze {types['I']} {name}")
-                safe = self.put(self.body, f"icmp ule {types['I']} {name}, {limit_name}")
-                name = self.put(self.body, f"select {types['B']} {safe}, {types['I']} {name}, {types['I']} zeroinitializer")
+                name = self.picked(node)
             else:
                 name = self.read(self.word(node, "ptr"), "i32")
             self.cached["slots", node] = name
         return self.cached["slots", node]
+
+    def picked(self, pick: Expr) -> str:
+        """The range is always checked, whatever the facts say: no address may leave its array."""
+        first, offset = map(self.wide, pick.args)
+        (number, truth, integer), body = (self.wide_types[key] for key in "TBI"), self.body
+        whole = self.put(body, f"freeze {integer} {self.put(body, f'fptosi {number} {offset} to {integer}')}")
+        exact = self.put(body, f"fcmp oeq {number} {offset}, {self.put(body, f'sitofp {integer} {whole} to {number}')}")
+        inside = self.put(body, f"icmp ule {integer} {whole}, {self.splat(str(pick.tag.last), 'i32')}")
+        slot = self.put(body, f"add {integer} {whole}, {self.put(body, f'fptosi {number} {first} to {integer}')}")
+        valid = self.put(body, f"and {truth} {exact}, {inside}")
+        return self.put(body, f"select {truth} {valid}, {integer} {slot}, {integer} zeroinitializer")
 
     def gather(self, base: str, slots: str) -> str:
         types = self.wide_types

@@ -78,7 +78,9 @@ class Share:
             power = split_terms(atom.args[0], self.moving(atom))
             if set(power) == {ONE, self.own} and power[self.own] is ONE:
                 return {ops.exp(self.own): ops.exp(power[ONE])}
-        for switch in [leaf for leaf in loads([atom]) if self._around.joint.is_binary(leaf)][:1]:
+        switches = [leaf for leaf in loads([atom]) if leaf is not self.own]
+        if 0 < len(switches) <= 2 and all(map(self._around.joint.is_binary, switches)):
+            switch = switches[0]
             on, off = (self._simplest(substitute([atom], {switch: literal(value)})[0]) for value in (1, 0))
             if all(map(self.is_pure, [*on, *off])):
                 return add_terms(scale_terms(on, switch), scale_terms(off, 1 - switch))

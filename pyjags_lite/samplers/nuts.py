@@ -83,6 +83,9 @@ class Nuts(Update):
     def _plan(self) -> h.Plan:
         return self.plan.record  # type: ignore[return-value]
 
+    def parts(self) -> list[Update]:
+        return [self, self.summed.redraw] if self.summed.redraw else [self]
+
     def tuning(self, state: State) -> np.ndarray:
         return state.values[self._plan.tuning : self._plan.tuning + h.TUNING_SIZE]
 

@@ -44,6 +44,14 @@ def _marked(joint: Joint, groups: Iterable[Free]) -> np.ndarray:
     return marks
 
 
+def with_gibbs_beside(joint: Joint, updates: list[Update]) -> list[Update]:
+    """Add moves of one node at a time to a gradient update that meets walls or sharp curves."""
+    *others, together = updates
+    assert isinstance(together, nuts.Nuts)
+    together.alone = False
+    return [*others, *gibbs_updates(joint, together.moves), together]
+
+
 def automatic_updates(joint: Joint) -> list[Update]:
     """Sum out what can be, move what is smooth by its gradient, and leave the rest to Gibbs updates."""
     discrete = [free for free in joint.free if free.limits is not None]

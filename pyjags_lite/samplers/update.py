@@ -21,6 +21,10 @@ class Update:
     function: Any
     plan: Packed
 
+    def parts(self) -> list[Update]:
+        """The methods that this update is made of, for reports."""
+        return [self]
+
     def begin_window(self, state: State, progress: float, length: int) -> None:
         """Called before each window of adaptation, which ends ``progress`` of the way through it."""
 

@@ -27,7 +27,7 @@ def _partial(node: Expr, position: int) -> Expr:
         return as_expr(exact)
     # A central difference. Gradients only steer proposals, so its error costs no exactness.
     at = node.args[position]
-    step = 1e-5 * abs(at) + 1e-12
+    step = 1e-5 * abs(at) + 1e-9
     above, below = (node.op(*node.args[:position], at + s, *node.args[position + 1 :]) for s in (step, -step))
     return (above - below) / (2 * step)
 

@@ -108,6 +108,8 @@ wall = primitive("wall", lambda holds: np.where(holds, 0.0, -INF), expansion=lam
 steady = primitive("steady", np.positive, expansion=lambda a: a, partials=lambda y, a: (0,), bounds=lambda a: a[:3])
 # Its argument, a comparison that the model makes: a jump in the density, unlike those inside a law's formula.
 abrupt = primitive("abrupt", np.positive, expansion=lambda a: a, jumps=True, bounds=lambda a: a[:3])
+# Its argument, with nothing assumed of it: for tests that must notice overflow.
+opaque = primitive("opaque", np.positive, expansion=lambda a: a)
 # Its argument, a sum, which becomes a constant if all that is unknown in it cancels: p + (1 - p).
 cancelling = primitive("cancelling", np.positive, expansion=lambda a: a, partials=lambda y, a: (1,),
                        bounds=lambda a: a[:3])

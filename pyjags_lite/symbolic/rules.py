@@ -197,7 +197,7 @@ def _log(a: Expr) -> Expr | None:
 
 @rule(ops.log1p)
 def _log1p(a: Expr) -> Expr | None:
-    if a.op is ops.neg and a.args[0].op in _RISING:
+    if a.op is ops.neg and a.args[0].op in (ops.ilogit, ops.ndtr, ops.icloglog):
         return ops.log(1 - a.args[0])
     return ops.softplus(a.args[0]) if a.op is ops.exp else None
 

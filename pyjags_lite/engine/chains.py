@@ -1,0 +1,212 @@
+"""Runs a model's chains: on threads, in step with one another, in chunks short enough for Ctrl-C to work."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from pyjags_lite.engine import sweeps
+from pyjags_lite.engine.diagnosis import undefined_value
+from pyjags_lite.engine.monitors import Monitoring
+from pyjags_lite.engine.progress import Progress
+from pyjags_lite.graph.joint import Joint
+from pyjags_lite.native import memory
+from pyjags_lite.native.memory import State
+from pyjags_lite.native.program import entry_point
+from pyjags_lite.native.runtime import Packed, sampler_address
+from pyjags_lite.samplers import planner
+from pyjags_lite.samplers.update import Update
+
+_CHUNK_SECONDS, _SECONDS_WORTH_THREADS = 0.2, 3e-4
+_WINDOWS = (0.02, 0.05, 0.1, 0.2, 0.4, 0.7, 0.85, 1.0)  # where each ends, as a share of adaptation
+FEWEST_FOR_GRADIENTS, _SHORTEST_FIRST_TUNING = 50, 500
+
+
+@cache
+def _thread_controller() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> Any:
+    """So that chains do not compete with BLAS for cores, and results do not depend on how many there are."""
+    return _thread_controller().limit(limits=1, user_api="blas")
+
+
+@dataclass(eq=False)
+class Recording:
+    """Where a run's draws go. ``kept`` has every ``stride``-th draw's coordinates."""
+
+    monitoring: Monitoring
+    origin: int
+    thin: int
+    draws: np.ndarray  # (chain, draw, column)
+    stride: int
+    kept: np.ndarray  # (chain, kept draw, coordinate)
+
+
+class Chains:
+    """``stages`` lists the plans made so far: "gibbs", "gradient", and "beside" for Gibbs moves added to the latter."""
+
+    def __init__(self, joint: Joint, states: list[State], automatic: bool) -> None:
+        self.joint, self.states, self.automatic = joint, states, automatic
+        self.iteration = 0
+        self.stages: list[str] = []
+        self._updates: list[Update] = []
+        self._own_slots: list[np.ndarray] = []
+        self._seconds_each = math.inf
+        self._pool: ThreadPoolExecutor | None = None
+
+    @property
+    def updates(self) -> list[Update]:
+        if not self.stages:
+            self.plan("gibbs")
+        return self._updates
+
+    def plan(self, stage: str) -> None:
+        slots = self.joint.graph.space.slots
+        first = slots.size
+        if stage == "beside":
+            self._updates = planner.with_gibbs_beside(self.joint, self._updates)
+        else:
+            self.stages, self._own_slots = [], []
+            with one_blas_thread():
+                self._updates = planner.automatic_updates(self.joint) if stage == "gradient" else planner.gibbs_updates(self.joint, self.joint.free)
+        self.stages.append(stage)
+        self._own_slots.append(np.arange(first, slots.size))
+        self._seconds_each = math.inf
+        for state in self.states:
+            state.grow()
+            for update in self._updates:
+                update.forget(state)
+
+    def persistent_slots(self) -> np.ndarray:
+        """All that a chain is: with the same ``stages`` planned, these slots' values continue it exactly."""
+        header = np.arange(memory.ADAPTING, memory.KEYED_GENERATOR)
+        return np.concatenate([header, self.joint.coordinates, self.joint.is_stored.nonzero()[0], *self._own_slots])
+
+    def adapt(self, iterations: int) -> None:
+        """A first tuning of the gradient plan may run longer than asked; the counter moves by what was asked."""
+        if not iterations:
+            return
+        length, end = iterations, self.iteration + iterations
+        if self.automatic and iterations >= FEWEST_FOR_GRADIENTS and "gradient" not in self.stages:
+            self.plan("gradient")
+            length = max(iterations, _SHORTEST_FIRST_TUNING)
+        with self._running("adapting", length) as progress:
+            try:
+                self._tune(_WINDOWS if length >= FEWEST_FOR_GRADIENTS else (1.0,), length, progress)
+                if self.stages == ["gradient"] and any(u.struggles(state) for u in self.updates for state in self.states):
+                    self.plan("beside")
+                    self._tune(_WINDOWS[4:], length // 2, progress)
+            finally:
+                self.iteration = min(self.iteration, end)
+
+    def _tune(self, windows: Sequence[float], length: int, progress: Progress) -> None:
+        updates, done = self.updates, 0
+        for share in windows:
+            window, done = round(share * length) - done, round(share * length)
+
+            def end_window(chain: int, share: float = share) -> None:
+                self.states[chain].words[memory.ADAPTING] = 0
+                for update in updates:
+                    update.end_window(self.states[chain], share)
+
+            jobs = self._jobs(None)
+            for state in self.states:
+                state.words[memory.ADAPTING] = 1
+                for update in updates:
+                    update.begin_window(state, share, window)
+            try:
+                self._advance(jobs, window, progress, None)
+            finally:
+                self._for_each_chain(end_window, threaded=True)
+
+    def run(self, iterations: int, recording: Recording | None = None) -> None:
+        """If this is interrupted, the chains are all at ``iteration``, with their draws so far recorded."""
+        if iterations:
+            with self._running("sampling" if recording else "updating", iterations) as progress:
+                self._advance(self._jobs(recording), iterations, progress, recording)
+
+    @contextmanager
+    def _running(self, activity: str, iterations: int) -> Iterator[Progress]:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        with ThreadPoolExecutor(min(cores, len(self.states))) as self._pool, Progress(activity, iterations) as progress:
+            if activity == "adapting":
+                with one_blas_thread():
+                    yield progress
+            else:
+                yield progress
+
+    def _jobs(self, recording: Recording | None) -> list[Packed]:
+        sweep = np.array([(sampler_address(update.function), update.plan.address) for update in self.updates], np.int64)
+        for state in self.states:
+            state.grow()
+        if recording is None:
+            return [Packed(sweeps.Job(sweep, len(sweep)))] * len(self.states)  # type: ignore[arg-type]
+        watch, coordinates = recording.monitoring, self.joint.coordinates.astype(np.int32)
+        shared = (sweep, len(sweep), recording.origin, recording.thin, watch.program, watch.slots, len(watch.slots))
+        return [
+            Packed(sweeps.Job(*shared, draws, watch.fault, recording.stride, coordinates, len(coordinates), kept))  # type: ignore[arg-type]
+            for draws, kept in zip(recording.draws, recording.kept, strict=True)
+        ]
+
+    def _for_each_chain(self, task: Callable[[int], None], threaded: bool) -> None:
+        assert self._pool is not None
+        if not threaded or len(self.states) == 1:
+            futures = [self._pool.submit(lambda: [task(chain) for chain in range(len(self.states))])]
+        else:
+            futures = [self._pool.submit(task, chain) for chain in range(len(self.states))]  # type: ignore[arg-type]
+        try:
+            wait(futures)
+        finally:
+            wait(futures)  # after Ctrl-C, let the chunk end
+        for future in futures:
+            future.result()
+
+    def _advance(self, jobs: list[Packed], iterations: int, progress: Progress, recording: Recording | None) -> None:
+        advance, addresses = entry_point(sweeps.advance, 3), [job.address for job in jobs]
+        counters, end = np.full((len(jobs), 16), self.iteration), self.iteration + iterations
+
+        def run_chunk(chain: int) -> None:
+            state, counter = self.states[chain], counters[chain]
+            while counter[0] < last:
+                advance(state.address, addresses[chain], counter.ctypes.data, last)
+                if recording and state.values[recording.monitoring.fault] > 0:
+                    snapshots[chain] = state.values.copy()
+                    state.values[recording.monitoring.fault] = -math.inf  # the rest of the chunk need not stop
+
+        snapshots: dict[int, np.ndarray] = {}
+        chunk = 1 if self._seconds_each == math.inf else max(1, int(_CHUNK_SECONDS / 4 / self._seconds_each))
+        while self.iteration < end:
+            last, began = min(self.iteration + chunk, end), time.perf_counter()
+            count = last - self.iteration
+            try:
+                self._for_each_chain(run_chunk, count * self._seconds_each > _SECONDS_WORTH_THREADS)
+            finally:
+                self.iteration = int(counters[:, 0].min())
+            self._seconds_each = (time.perf_counter() - began) / count
+            chunk = max(1, min(30 * count, int(_CHUNK_SECONDS / self._seconds_each)))
+            progress.advance(count)
+            if recording and snapshots:
+                self._explain(recording.monitoring, snapshots)
+
+    def _explain(self, monitoring: Monitoring, snapshots: dict[int, np.ndarray]) -> None:
+        """Raise an error about an undefined draw, unless it came from infinities."""
+        scratch = State(self.joint.graph.space.slots)
+        scratch.restore(snapshots[min(snapshots)])
+        snapshots.clear()
+        if error := undefined_value(self.joint, scratch, monitoring.steps):
+            for state in self.states:
+                state.values[monitoring.fault] = 0
+            raise error

@@ -1,0 +1,43 @@
+"""The plan of a sweep, in a statistician's words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from pyjags_lite.engine.chains import Chains
+from pyjags_lite.graph.variables import Role, Variable
+
+_MOST_LISTED = 4
+
+
+def _row(method: str, reason: str, groups: Iterable[tuple[Variable, np.ndarray]]) -> tuple[str, int, str, str]:
+    by_variable: dict[Variable, list[np.ndarray]] = {}
+    for variable, slots in groups:
+        by_variable.setdefault(variable, []).append(slots.ravel())
+    names, count = [], 0
+    for variable, parts in by_variable.items():
+        slots = np.unique(np.concatenate(parts))
+        count += len(slots)
+        if len(slots) == np.count_nonzero(variable.roles == Role.STOCHASTIC):
+            names.append(variable.name)
+        elif len(slots) <= _MOST_LISTED:
+            names += map(variable.element, slots.tolist())
+        else:
+            names.append(f"{len(slots)} of {variable.name}")
+    return ", ".join(names), count, method, reason
+
+
+def plan_table(chains: Chains) -> pd.DataFrame:
+    rows = []
+    for update in (part for update in chains.updates for part in update.parts()):
+        moved = [(free.nodes.variable, free.nodes.slots if free.nodes.distribution.multivariate else free.elements) for free in update.moves]
+        rows.append(_row(update.method, update.reason, moved))
+    for censored, method, reason in (
+        (True, "integrated out, then redrawn", "only the interval that each lies in is known, and nothing else depends on it"),
+        (False, "forward draw", "no data depend on them, so they are drawn only when monitored"),
+    ):
+        rows.append(_row(method, reason, [(n.variable, n.slots) for n in chains.joint.forward if bool(n.censoring.ends) == censored]))
+    return pd.DataFrame([row for row in rows if row[1]], columns=["nodes", "count", "method", "reason"])
