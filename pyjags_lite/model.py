@@ -16,9 +16,11 @@ from pyjags_lite.engine.inits import chain_seed, offered_values
 from pyjags_lite.engine.monitors import Monitoring
 from pyjags_lite.engine.starts import Starter
 from pyjags_lite.errors import DataError, JagsError
+from pyjags_lite.fitted import Fitted
 from pyjags_lite.formats import Values, as_values, read_value_sets
 from pyjags_lite.graph.compile import compile_model
 from pyjags_lite.graph.variables import Role
+from pyjags_lite.graph.view import GraphView
 from pyjags_lite.native.memory import State
 from pyjags_lite.native.program import Program
 from pyjags_lite.posterior.samples import Samples
@@ -44,7 +46,14 @@ def _physical_memory() -> float:
 class Model:
     """A compiled model and its chains. ``jags_model`` makes one, starts it and adapts it."""
 
-    def __init__(self, model: str | os.PathLike[str], data: Any = None, n_chains: int = 4, seed: int | None = None, samplers: str = "auto") -> None:
+    def __init__(
+        self,
+        model: str | os.PathLike[str],
+        data: Any = None,
+        n_chains: int = 4,
+        seed: int | None = None,
+        samplers: str = "auto",
+    ) -> None:
         if samplers not in ("auto", "gibbs"):
             raise JagsError(f'samplers is {samplers!r}, but must be "auto" or "gibbs"')
         self.n_chains, self._automatic = _count("n_chains", n_chains, 1, MAX_CHAINS), samplers == "auto"
@@ -92,6 +101,11 @@ class Model:
         """How many iterations have run."""
         return self._running.iteration if self._running else 0
 
+    @property
+    def graph(self) -> GraphView:
+        """The directed graph: parents, children, sizes and a drawing."""
+        return GraphView(self._compiled)
+
     def adapt(self, n_iter: int = 1000) -> None:
         """Tune the samplers for this many more iterations."""
         self._chains.adapt(_count("n_iter", n_iter))
@@ -100,11 +114,16 @@ class Model:
         """Run and discard this many iterations."""
         self._chains.run(_count("n_iter", n_iter))
 
-    def sample(self, names: str | Iterable[str] | None = None, n_iter: int = 1000, n_burnin: int = 0, thin: int = 1) -> Samples:
+    def sample(
+        self, names: str | Iterable[str] | None = None, n_iter: int = 1000, n_burnin: int = 0, thin: int = 1
+    ) -> Samples:
         """Continue the chains, and return every ``thin``-th of ``n_iter`` iterations after the burn-in."""
         n_iter, n_burnin, thin = _count("n_iter", n_iter, 1), _count("n_burnin", n_burnin), _count("thin", thin, 1)
         if n_iter < thin:
-            raise JagsError(f"n_iter is {n_iter} and thin is {thin}, so no draw would be kept", cure="n_iter counts iterations before thinning.")
+            raise JagsError(
+                f"n_iter is {n_iter} and thin is {thin}, so no draw would be kept",
+                cure="n_iter counts iterations before thinning.",
+            )
         recording = self._new_recording(names, n_iter // thin, thin, self.iteration + n_burnin)
         self.update(n_burnin)
         self._recording = recording
@@ -124,12 +143,17 @@ class Model:
         if 8 * math.prod(shape) > _physical_memory():
             problem = f"{' x '.join(map(str, shape))} draws (chain x draw x column) need {8e-9 * math.prod(shape):,.0f} GB, more than this machine has"
             raise JagsError(problem, cure="Monitor fewer variables, or thin.")
-        stride = math.ceil(count * self.n_chains / max(min(_MOST_KEPT, _KEPT_BUDGET // max(parameters, 1)), self.n_chains))
-        return Recording(monitoring, origin, thin, np.empty(shape), stride, np.empty((self.n_chains, count // stride, parameters)))
+        stride = math.ceil(
+            count * self.n_chains / max(min(_MOST_KEPT, _KEPT_BUDGET // max(parameters, 1)), self.n_chains)
+        )
+        return Recording(
+            monitoring, origin, thin, np.empty(shape), stride, np.empty((self.n_chains, count // stride, parameters))
+        )
 
     def _samples(self, recording: Recording) -> Samples:
         iterations = recording.origin + recording.thin * np.arange(1, recording.draws.shape[1] + 1)
-        return Samples(recording.draws, recording.monitoring.monitors, iterations)
+        fit = Fitted(self._compiled, recording.kept, iterations[recording.stride - 1 :: recording.stride])
+        return Samples(recording.draws, recording.monitoring.monitors, iterations, fit)
 
     def state(self) -> list[dict[str, Any]]:
         """Each chain's current values, in a form that ``inits`` accepts."""
@@ -139,7 +163,10 @@ class Model:
         program, result = Program([step.instruction() for step in steps], hot=False), []
         for state in self._chains.states:
             program.run(state)
-            arrays = {v.name: np.where(marks, state.values[v.slots], np.nan).reshape(v.shape, order="F") for v, marks in latent}
+            arrays = {
+                v.name: np.where(marks, state.values[v.slots], np.nan).reshape(v.shape, order="F")
+                for v, marks in latent
+            }
             result.append({name: array.item() if array.shape == (1,) else array for name, array in arrays.items()})
         return result
 

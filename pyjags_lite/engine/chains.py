@@ -81,7 +81,11 @@ class Chains:
         else:
             self.stages, self._own_slots = [], []
             with one_blas_thread():
-                self._updates = planner.automatic_updates(self.joint) if stage == "gradient" else planner.gibbs_updates(self.joint, self.joint.free)
+                self._updates = (
+                    planner.automatic_updates(self.joint)
+                    if stage == "gradient"
+                    else planner.gibbs_updates(self.joint, self.joint.free)
+                )
         self.stages.append(stage)
         self._own_slots.append(np.arange(first, slots.size))
         self._seconds_each = math.inf
@@ -106,7 +110,9 @@ class Chains:
         with self._running("adapting", length) as progress:
             try:
                 self._tune(_WINDOWS if length >= FEWEST_FOR_GRADIENTS else (1.0,), length, progress)
-                if self.stages == ["gradient"] and any(u.struggles(state) for u in self.updates for state in self.states):
+                if self.stages == ["gradient"] and any(
+                    u.struggles(state) for u in self.updates for state in self.states
+                ):
                     self.plan("beside")
                     self._tune(_WINDOWS[4:], length // 2, progress)
             finally:

@@ -19,10 +19,17 @@ from pyjags_lite.symbolic.terms import ONE, split_terms, unknown_nodes
 
 def _fill_in(joint: Joint, nodes: Nodes, state: State) -> None:
     """Compute what the nodes' values and parameters read, without drawing anything anew."""
-    parts = [as_expr(nodes.law().valid), *[p.expr for p in nodes.parameters], *nodes.truncation.ends, *nodes.censoring.ends]
+    parts = [
+        as_expr(nodes.law().valid),
+        *[p.expr for p in nodes.parameters],
+        *nodes.truncation.ends,
+        *nodes.censoring.ends,
+    ]
     read = [slots for part in parts for slots in Definition(nodes.slots[0], part).read()]
     steps = joint.steps_for(nodes.slots.ravel(), *read)
-    Evaluation([s for s in steps if not isinstance(s, Definition) or not any(map(ops.is_random, walk([s.expr])))]).run(state)
+    Evaluation([s for s in steps if not isinstance(s, Definition) or not any(map(ops.is_random, walk([s.expr])))]).run(
+        state
+    )
 
 
 def _is_certain(factor: Factor, row: int) -> bool:
@@ -40,7 +47,9 @@ def impossible_start(joint: Joint, state: State, faults: np.ndarray, certain_onl
         return None
     factor, row = (certain or sorted(found, key=lambda pair: not pair[0].observed))[0]
     subject, origin, variables = int(factor.subjects[row]), factor.origin, joint.graph.variables
-    searched = "" if certain else " No starting values were found that make it possible; if you know some, give them as inits."
+    searched = (
+        "" if certain else " No starting values were found that make it possible; if you know some, give them as inits."
+    )
     if not isinstance(origin, Nodes):
         problem = f"{variables.name_of(subject)} is {state.values[subject]:g}, which {origin.function} cannot give here"
         return DataError(problem, origin.span, f"Check the data against its arguments.{searched}")
@@ -51,8 +60,14 @@ def impossible_start(joint: Joint, state: State, faults: np.ndarray, certain_onl
     values = ", ".join(f"{value:g}" for value in state.values[one.slots[:8, 0]])
     verdict = "has infinite density" if state.values[factor.slots[row]] == np.inf else "is impossible"
     value = "its interval" if factor.censored else f"c({values})" if len(one.slots) > 1 else values
-    problem = f"{one.name(0)} is {'in ' * factor.censored}{value}, which {verdict} under {one.describe_law(0, state.values)}"
-    cure = "Check that value in the data, and that the distribution suits it." if factor.observed else "Check its bounds and parameters."
+    problem = (
+        f"{one.name(0)} is {'in ' * factor.censored}{value}, which {verdict} under {one.describe_law(0, state.values)}"
+    )
+    cure = (
+        "Check that value in the data, and that the distribution suits it."
+        if factor.observed
+        else "Check its bounds and parameters."
+    )
     return DataError(problem, one.span, cure + searched)
 
 
@@ -69,7 +84,9 @@ def undefined_value(joint: Joint, state: State, steps: Sequence[Step]) -> JagsEr
             if nodes.span == step.span:
                 one = nodes.take(np.array([(nodes.slots == slot).any(axis=0).argmax()]))
                 _fill_in(joint, one, state)
-                return ModelError(f"in a draw from the model, {one.describe_invalid(0, state.values)}", one.span, one.advice())
+                return ModelError(
+                    f"in a draw from the model, {one.describe_invalid(0, state.values)}", one.span, one.advice()
+                )
         if not isinstance(step, Definition):
             cure = "The matrix must be symmetric and positive definite for every value of the parameters."
             return ModelError(f"{subject} is undefined in one draw: {step.routine.name} failed", step.span, cure)
@@ -78,7 +95,11 @@ def undefined_value(joint: Joint, state: State, steps: Sequence[Step]) -> JagsEr
         for node in nodes_in_row:
             arguments = [values[a][0] for a in node.args]
             if np.isnan(values[node][0]) and np.isfinite(arguments).all() and (node.args or node.known):
-                call = f"{node.op.name}({', '.join(f'{a:g}' for a in arguments)}) is undefined" if node.args else "an argument is invalid"
+                call = (
+                    f"{node.op.name}({', '.join(f'{a:g}' for a in arguments)}) is undefined"
+                    if node.args
+                    else "an argument is invalid"
+                )
                 cause = "a subscript is out of range" if node.op is ops.pick else call
                 cure = "Keep the argument in range, with a prior that respects it, with ifelse, or with max and min."
                 return ModelError(f"{subject} is undefined in one draw: {cause}", step.span, cure)

@@ -56,7 +56,9 @@ def offered_values(compiled: Compiled, inits: Values) -> np.ndarray:
     for name in [*inits.unusable, *inits.arrays]:
         if name not in graph.variables:
             hint = did_you_mean(name, graph.variables.names)
-            warnings.warn(f"the initial value for {name} is unused: the model has no such variable. {hint}", JagsWarning, 4)
+            warnings.warn(
+                f"the initial value for {name} is unused: the model has no such variable. {hint}", JagsWarning, 4
+            )
             continue
         if name in inits.unusable:
             raise DataError(inits.unusable[name])
@@ -64,13 +66,17 @@ def offered_values(compiled: Compiled, inits: Values) -> np.ndarray:
         if name in inits.labels:
             known = compiled.coding.columns.get(name, ())
             if not set(inits.labels[name]) <= set(known):
-                raise DataError(f"the initial values for {name} hold labels that its data lack", cure="Give numbers instead.")
+                raise DataError(
+                    f"the initial values for {name} hold labels that its data lack", cure="Give numbers instead."
+                )
             values = recode(values, inits.labels[name], known)
         if values.size == 1 and np.isnan(values).all():
             continue
         if dropped(values.shape) != dropped(variable.shape):
             problem = f"the initial value for {name} is {describe_shape(dropped(values.shape))}, but {variable.describe_extent()}"
-            raise DataError(problem, graph.span_of(variable.first), "Give the whole array, with NaN where no value is wanted.")
+            raise DataError(
+                problem, graph.span_of(variable.first), "Give the whole array, with NaN where no value is wanted."
+            )
         flat = values.ravel("F")
         offered[_slots_for(graph, variable, ~np.isnan(flat))] = flat[~np.isnan(flat)]
     return offered
@@ -83,7 +89,9 @@ def chain_seed(seed: np.random.SeedSequence, seeded: bool, inits: Values, chain:
         try:
             entropy += np.array(inits.rng.get(name, []), float).ravel().view(np.uint64).tolist()
         except (TypeError, ValueError):
-            raise DataError(f"{name} is {inits.rng[name]!r}, which is not a number", cure="Give a whole number.") from None
+            raise DataError(
+                f"{name} is {inits.rng[name]!r}, which is not a number", cure="Give a whole number."
+            ) from None
     if seeded or not entropy:
         entropy += seed.generate_state(4).tolist()
     return np.random.SeedSequence(entropy, spawn_key=(chain,))

@@ -40,7 +40,9 @@ def _positions(variable: Variable, text: str, subscripts: str | None) -> np.ndar
 def default_positions(joint: Joint) -> dict[str, np.ndarray]:
     """The unobserved stochastic elements, and the deterministic scalars that depend on them."""
     graph = joint.graph
-    random = node_dependencies(graph, graph.nodes).descendants((graph.variables.roles() == Role.STOCHASTIC).nonzero()[0])
+    random = node_dependencies(graph, graph.nodes).descendants(
+        (graph.variables.roles() == Role.STOCHASTIC).nonzero()[0]
+    )
     chosen = {v.name: v.roles == Role.STOCHASTIC for v in graph.variables}
     chosen |= {v.name: random[v.slots] for v in graph.variables if v.size == 1 and v.roles[0] == Role.DETERMINISTIC}
     return {name: marks.nonzero()[0] for name, marks in chosen.items() if marks.any()}
@@ -62,18 +64,29 @@ class Monitoring:
             match = _SUBSET.fullmatch(text)
             if match is None or match[1] not in variables:
                 hint = did_you_mean(text.split("[")[0], [*variables.names, "deviance"])
-                raise JagsError(f"cannot monitor {text}: the model has no such variable", cure=f"{hint}It has {', '.join(sorted(variables.names)[:40])}.")
+                raise JagsError(
+                    f"cannot monitor {text}: the model has no such variable",
+                    cure=f"{hint}It has {', '.join(sorted(variables.names)[:40])}.",
+                )
             variable = variables[match[1]]
             positions = defaults.get(text, _positions(variable, text, match[2]))
             if not len(positions := positions[variable.roles[positions] != Role.HOLE]):
-                raise JagsError(f"cannot monitor {text}: the model does not define it", cure="Check the ranges of the loops that define it.")
+                raise JagsError(
+                    f"cannot monitor {text}: the model does not define it",
+                    cure="Check the ranges of the loops that define it.",
+                )
             shape = variable.shape if variable.size > 1 or match[2] is not None else ()
             named = [labels.get((variable.name, axis)) for axis in range(len(shape))]
-            fitting = tuple(found if found and len(found) == extent else None for found, extent in zip(named, shape, strict=True))
+            fitting = tuple(
+                found if found and len(found) == extent else None for found, extent in zip(named, shape, strict=True)
+            )
             self.monitors.append(Monitor(text, variable.name, shape, positions, fitting))
             columns.append(variable.first + positions)
         if not columns:
-            raise JagsError("there is nothing to monitor", cure="Name some variables: the default is the unobserved stochastic nodes.")
+            raise JagsError(
+                "there is nothing to monitor",
+                cure="Name some variables: the default is the unobserved stochastic nodes.",
+            )
         self.slots = np.concatenate(columns).astype(np.int32)
         self.steps = joint.steps_for(self.slots)
         self.fault = joint.graph.space.slots.reserve(1, 0)  # counts the draws made from invalid parameters

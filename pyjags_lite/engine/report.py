@@ -33,11 +33,24 @@ def _row(method: str, reason: str, groups: Iterable[tuple[Variable, np.ndarray]]
 def plan_table(chains: Chains) -> pd.DataFrame:
     rows = []
     for update in (part for update in chains.updates for part in update.parts()):
-        moved = [(free.nodes.variable, free.nodes.slots if free.nodes.distribution.multivariate else free.elements) for free in update.moves]
+        moved = [
+            (free.nodes.variable, free.nodes.slots if free.nodes.distribution.multivariate else free.elements)
+            for free in update.moves
+        ]
         rows.append(_row(update.method, update.reason, moved))
     for censored, method, reason in (
-        (True, "integrated out, then redrawn", "only the interval that each lies in is known, and nothing else depends on it"),
+        (
+            True,
+            "integrated out, then redrawn",
+            "only the interval that each lies in is known, and nothing else depends on it",
+        ),
         (False, "forward draw", "no data depend on them, so they are drawn only when monitored"),
     ):
-        rows.append(_row(method, reason, [(n.variable, n.slots) for n in chains.joint.forward if bool(n.censoring.ends) == censored]))
+        rows.append(
+            _row(
+                method,
+                reason,
+                [(n.variable, n.slots) for n in chains.joint.forward if bool(n.censoring.ends) == censored],
+            )
+        )
     return pd.DataFrame([row for row in rows if row[1]], columns=["nodes", "count", "method", "reason"])

@@ -10,7 +10,6 @@ import numpy as np
 from pyjags_lite.engine.diagnosis import impossible_start
 from pyjags_lite.engine.inits import originals
 from pyjags_lite.errors import JagsWarning
-
 from pyjags_lite.graph.joint import Joint
 from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.native.definitions import RoutineCall, slots_read
@@ -43,9 +42,16 @@ class Starter:
         for jitter in _JITTERS:
             state.values[self._graph.jitter] = jitter
             self._start.run(state, generator)
-            faults, score = len(self._faults(state)), float(np.nan_to_num(state.values[self._terms], nan=0, posinf=0, neginf=0).sum())
+            faults, score = (
+                len(self._faults(state)),
+                float(np.nan_to_num(state.values[self._terms], nan=0, posinf=0, neginf=0).sum()),
+            )
             # A smaller jitter must be clearly better, so that chains start apart where they safely can.
-            if best is not None and (faults, -score + 20 + len(joint.coordinates)) >= (best[0], -best[1]) and not best[0]:
+            if (
+                best is not None
+                and (faults, -score + 20 + len(joint.coordinates)) >= (best[0], -best[1])
+                and not best[0]
+            ):
                 break
             if best is None or (faults, -score) < (best[0], -best[1]):
                 best = faults, score, state.values.copy()
@@ -129,7 +135,13 @@ class Starter:
             means = originals(graph, means)
             for call in graph.space.steps:
                 if isinstance(call, RoutineCall) and call.routine.permutes:
-                    inputs = dict(zip((call.slots[:, None] + np.arange(call.size)).ravel().tolist(), call.read()[0].tolist(), strict=True))
+                    inputs = dict(
+                        zip(
+                            (call.slots[:, None] + np.arange(call.size)).ravel().tolist(),
+                            call.read()[0].tolist(),
+                            strict=True,
+                        )
+                    )
                     means = originals(graph, np.vectorize(lambda slot, inputs=inputs: inputs.get(slot, slot))(means))
             if np.isin(means, self._joint.coordinates).any() and means.max() < graph.space.slots.size:
                 found.append((nodes, means))

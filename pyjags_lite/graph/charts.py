@@ -49,5 +49,9 @@ def scalar_chart(lower: Expr | None, upper: Expr | None) -> ScalarChart | None:
 
     if lower.facts.high < -1 and upper.facts.low > 1:  # measured from the middle, values near zero keep their digits
         middle, half = (lower + upper) / 2, width / 2
-        return ScalarChart(lambda u: middle + half * ops.tanh(u / 2), log_jacobian, lambda x: 2 * ops.atanh((x - middle) / half))
-    return ScalarChart(lambda u: lower + width * ops.ilogit(u), log_jacobian, lambda x: ops.log((x - lower) / (upper - x)))
+        return ScalarChart(
+            lambda u: middle + half * ops.tanh(u / 2), log_jacobian, lambda x: 2 * ops.atanh((x - middle) / half)
+        )
+    return ScalarChart(
+        lambda u: lower + width * ops.ilogit(u), log_jacobian, lambda x: ops.log((x - lower) / (upper - x))
+    )

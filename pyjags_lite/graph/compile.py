@@ -34,7 +34,9 @@ def compile_model(file: tree.ModelFile, values: Values, seed: np.random.SeedSequ
     if file.data:
         coding.arrays |= simulate(unroll(file.data, file.declarations, coding.arrays), seed)
     graph = unroll(file.model, file.declarations, coding.arrays)
-    unused = [name for name in [*values.arrays, *values.unusable] if name not in mentioned and name not in graph.variables]
+    unused = [
+        name for name in [*values.arrays, *values.unusable] if name not in mentioned and name not in graph.variables
+    ]
     _check_response_is_named(graph, relations, coding.arrays, unused)
     return Compiled(file, coding, build_joint(graph))
 
@@ -52,7 +54,9 @@ def simulate(graph: Graph, seed: np.random.SeedSequence) -> dict[str, np.ndarray
     return {variable.name: state.values[variable.slots].reshape(variable.shape, order="F") for variable in defined}
 
 
-def _check_response_is_named(graph: Graph, relations: Sequence[Nested], data: Mapping[str, np.ndarray], unused: list[str]) -> None:
+def _check_response_is_named(
+    graph: Graph, relations: Sequence[Nested], data: Mapping[str, np.ndarray], unused: list[str]
+) -> None:
     """A misnamed response would otherwise pass the prior off as a posterior."""
     if not unused:
         return
@@ -66,7 +70,9 @@ def _check_response_is_named(graph: Graph, relations: Sequence[Nested], data: Ma
         similar = _resembling(name, unused) if name not in used else []
         if similar or (nothing_observed and not meant_so):
             others = similar or unused
-            problem = f"{name} is not in the data, but the data have {', '.join(others[:8])}, which the model does not use"
+            problem = (
+                f"{name} is not in the data, but the data have {', '.join(others[:8])}, which the model does not use"
+            )
             cure = f"If {others[0] if similar else 'one of them'} is {name}, rename it. If {name} is meant to be unobserved, give it in the data as None."
             raise DataError(problem, nodes.span, cure)
 
@@ -78,6 +84,10 @@ def _resembling(name: str, others: list[str]) -> list[str]:
         return text.lower().replace(".", "_").split("_")
 
     def misspelt(other: str) -> bool:
-        return min(len(name), len(other)) > 3 and bool(did_you_mean(name, [other])) and len(words(name)) <= len(words(other))
+        return (
+            min(len(name), len(other)) > 3
+            and bool(did_you_mean(name, [other]))
+            and len(words(name)) <= len(words(other))
+        )
 
     return [other for other in others if set(words(name)) <= set(words(other)) or misspelt(other)]

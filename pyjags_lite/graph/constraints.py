@@ -68,20 +68,28 @@ class Recast:
         self.bounded_by.update(zip(slots[usable].tolist(), constraint.slots[usable].tolist(), strict=True))
         row_of = np.full(len(self._latent), -1)
         row_of[slots[usable]] = usable.nonzero()[0]
-        self.nodes = [part for nodes in self.nodes for part in _censored(nodes, row_of[nodes.slots[0]], constraint, observed)]
+        self.nodes = [
+            part for nodes in self.nodes for part in _censored(nodes, row_of[nodes.slots[0]], constraint, observed)
+        ]
 
     def _determine_terms(self, constraint: Constraint, observed: Expr) -> None:
         count = len(constraint.slots)
-        terms = np.concatenate([self._space.store(a.expr, a.size * count).reshape(a.size, count) for a in constraint.arguments])
+        terms = np.concatenate(
+            [self._space.store(a.expr, a.size * count).reshape(a.size, count) for a in constraint.arguments]
+        )
         size = self._space.slots.size
-        latent, determined, used = (np.pad(mask, (0, size - len(mask))) for mask in (self._latent, self.determined, self._in_a_sum))
+        latent, determined, used = (
+            np.pad(mask, (0, size - len(mask))) for mask in (self._latent, self.determined, self._in_a_sum)
+        )
         once = np.bincount(terms.ravel(), minlength=size) == 1
         eligible = (latent & ~determined & ~used & once)[terms]
         random = np.isnan(self._space.slots.image[terms]) & ~determined[terms]
         if (stuck := random.any(axis=0) & ~eligible.any(axis=0)).any():
             name = self._graph.variables.name_of(int(constraint.slots[stuck.argmax()]))
             cure = "One of its terms must be an unobserved stochastic node that is in no other observed sum."
-            raise ModelError(f"no sampler can keep the observed sum {name} while moving its terms", constraint.span, cure)
+            raise ModelError(
+                f"no sampler can keep the observed sum {name} while moving its terms", constraint.span, cure
+            )
         rows = eligible.any(axis=0).nonzero()[0]
         holds = abs(constraint.result - observed) <= _MATCH * (1 + abs(observed))
         self.conditions.append((constraint, data(eligible.any(axis=0)) | holds))
@@ -108,13 +116,16 @@ def _censored(nodes: Nodes, rows: np.ndarray, constraint: Constraint, observed: 
         if rows[chosen[0]] >= 0:
             own, value = detail.instances(rows[chosen]), data(values[chosen])
             if rounded:
-                lower, upper = (value + side * 10 ** -own.expr for side in (-0.5, 0.5))
+                lower, upper = (value + side * 10**-own.expr for side in (-0.5, 0.5))
                 if nodes.distribution.discrete:  # a tie goes to the even neighbour
                     odd = abs(value * 10**own.expr / 2 - ops.rint(value * 10**own.expr / 2)) > 0.25
                     lower, upper = lower + 0.25 * odd * (own.expr < 0), upper - 0.25 * odd * (own.expr < 0)
             else:
                 lower, upper = own.at(value - 1), own.at(value)
                 lower = ops.floor(lower) + 1 if nodes.distribution.discrete else lower
-            part = replace(part, censoring=Interval(lower if has_lower[chosen[0]] else None, upper if has_upper[chosen[0]] else None))
+            part = replace(
+                part,
+                censoring=Interval(lower if has_lower[chosen[0]] else None, upper if has_upper[chosen[0]] else None),
+            )
         parts.append(part)
     return parts

@@ -124,17 +124,23 @@ class DensityBuilder:
 
     def condition(self, constraint: Constraint, holds: Expr) -> None:
         slots = self._space.slots.new(len(constraint.slots))
-        self.factors.append(Factor(slots, ops.wall(holds), constraint.span, subjects=constraint.slots, origin=constraint, observed=True))
+        self.factors.append(
+            Factor(slots, ops.wall(holds), constraint.span, subjects=constraint.slots, origin=constraint, observed=True)
+        )
 
     def _law(self, nodes: Nodes) -> Law | ArrayLaw:
         law = nodes.law()
         if isinstance(law, Law) and nodes.truncation.ends and law.log_cdf is None:
-            raise ModelError(f"{nodes.distribution.name} cannot be truncated", nodes.span, "It has no distribution function here.")
+            raise ModelError(
+                f"{nodes.distribution.name} cannot be truncated", nodes.span, "It has no distribution function here."
+            )
         valid = as_expr(law.valid)
         if len(nodes.truncation.ends) == 2:
             valid &= ops.at_most(*nodes.truncation.ends)
         if valid.known and valid.facts.low == 0:
-            raise ModelError(nodes.describe_invalid(int(valid.array.argmin()), self._space.slots.image), nodes.span, nodes.advice())
+            raise ModelError(
+                nodes.describe_invalid(int(valid.array.argmin()), self._space.slots.image), nodes.span, nodes.advice()
+            )
         return law
 
     def _tensor(self, nodes: Nodes, expr: Expr, law: ArrayLaw) -> Tensor:
@@ -142,7 +148,9 @@ class DensityBuilder:
 
     def _factor(self, nodes: Nodes, expr: Expr, observed: bool = False, censored: bool = False) -> None:
         slots = self._space.slots.new(nodes.count)
-        self.factors.append(Factor(slots, expr, nodes.span, subjects=nodes.slots[0], origin=nodes, observed=observed, censored=censored))
+        self.factors.append(
+            Factor(slots, expr, nodes.span, subjects=nodes.slots[0], origin=nodes, observed=observed, censored=censored)
+        )
 
     def _truncation(self, nodes: Nodes, law: Law, x: Expr | None) -> Expr:
         """The normaliser, and the wall unless a chart keeps x inside."""
@@ -154,8 +162,12 @@ class DensityBuilder:
             self.free.append(free)
             self.inliner.declare(free.slots, free.facts)
             if free.limits is None:
-                otherwise = ops.where(_is_number(otherwise), otherwise, 0) + self._jitter * ops.random("standard_normal")
-            self.starts.append(Definition(free.slots, ops.where(_is_number(offered), offered, otherwise), free.nodes.span))
+                otherwise = ops.where(_is_number(otherwise), otherwise, 0) + self._jitter * ops.random(
+                    "standard_normal"
+                )
+            self.starts.append(
+                Definition(free.slots, ops.where(_is_number(offered), offered, otherwise), free.nodes.span)
+            )
 
     def _offer_slots(self, nodes: Nodes) -> np.ndarray:
         return self._space.slots.new(nodes.slots.size).reshape(nodes.slots.shape)
@@ -214,7 +226,11 @@ class DensityBuilder:
         if law.chart:
             if not open_.all():
                 name = nodes.variable.block(nodes.slots[:, (~open_).any(axis=0).argmax()])
-                raise ModelError(f"{name} is partly observed, which {nodes.distribution.name} does not allow", nodes.span, "Give all of it or none.")
+                raise ModelError(
+                    f"{name} is partly observed, which {nodes.distribution.name} does not allow",
+                    nodes.span,
+                    "Give all of it or none.",
+                )
             chart = law.chart()
             rows = chart.free.ravel().nonzero()[0]
             table = np.full(len(elements), ZERO_SLOT)
@@ -222,6 +238,10 @@ class DensityBuilder:
             x, log_jacobian = chart.value(self._tensor(nodes, load(table), law))
             space.steps.append(Definition(elements, x.expr, nodes.span))
             start, typical = chart.coordinates(start), chart.coordinates(typical)
-        self._factor(nodes, law.log_density(self._tensor(nodes, load(elements), law)) + log_jacobian + ops.wall(law.valid))
+        self._factor(
+            nodes, law.log_density(self._tensor(nodes, load(elements), law)) + log_jacobian + ops.wall(law.valid)
+        )
         if len(rows):
-            self._add_free(Free(slots, elements[rows], nodes, offered), take(start.expr, rows), take(typical.expr, rows))
+            self._add_free(
+                Free(slots, elements[rows], nodes, offered), take(start.expr, rows), take(typical.expr, rows)
+            )

@@ -42,13 +42,17 @@ class MustBeWhole(NamedTuple):
 def check_arity(name: str, parameters: Sequence[str] | None, call: tree.Call) -> None:
     given = len(call.arguments)
     if given != len(parameters) if parameters is not None else not given:
-        wanted = "at least 1 argument" if parameters is None else f"{len(parameters)} argument{'s' * (len(parameters) != 1)}"
+        wanted = (
+            "at least 1 argument" if parameters is None else f"{len(parameters)} argument{'s' * (len(parameters) != 1)}"
+        )
         cure = f"Write {name}({', '.join(parameters)})." if parameters else ""
         raise ModelError(f"{name} takes {wanted}, but has {given}", call.span, cure)
 
 
 def unknown(kind: str, name: str, known: Iterable[str], span: Span) -> ModelError:
-    return ModelError(f"there is no {kind} named {name}", span, EQUIVALENTS.get(name) or did_you_mean(name, known).strip())
+    return ModelError(
+        f"there is no {kind} named {name}", span, EQUIVALENTS.get(name) or did_you_mean(name, known).strip()
+    )
 
 
 @contextmanager
@@ -108,17 +112,23 @@ class Evaluator:
     def ends(self, node: tree.Call, scope: Scope) -> tuple[np.ndarray, np.ndarray]:
         """The first value and the length of ``a:b`` in each pass."""
         with shape_errors("':'", node.span):
-            first, last = (self.fixed(end, scope, "the end of a range").scalar("each end").array for end in node.arguments)
+            first, last = (
+                self.fixed(end, scope, "the end of a range").scalar("each end").array for end in node.arguments
+            )
         lengths = np.maximum(last - first + 1, 0)
         if lengths.max() > MAX_ELEMENTS:
-            raise ModelError(f"{node.span.text} has {lengths.max():g} elements; the limit is {MAX_ELEMENTS:,}", node.span)
+            raise ModelError(
+                f"{node.span.text} has {lengths.max():g} elements; the limit is {MAX_ELEMENTS:,}", node.span
+            )
         return np.broadcast_to(first, scope.count), np.broadcast_to(lengths.astype(np.intp), scope.count)
 
     def variable(self, node: tree.Reference) -> Variable:
         if node.name in self.variables:
             return self.variables[node.name]
         if node.name in self.expected:
-            cure = f"Its size or value depends on itself: a directed cycle. If it does not, give {node.name} subscripts."
+            cure = (
+                f"Its size or value depends on itself: a directed cycle. If it does not, give {node.name} subscripts."
+            )
             raise NotYet(ModelError(f"{node.name} is needed before it can be defined", node.span, cure))
         cure = did_you_mean(node.name, [*self.variables.names, *self.expected, *self.offered])
         cure += f"Give {node.name} in the data, or define it in a relation whose loops are not empty."
@@ -167,7 +177,9 @@ class Evaluator:
         element = variable.element(slot)
         if variable.in_data:
             problem = f"{element} is missing in the data, and the model does not define it"
-            cure = f"Supply the value, leave that case out, or give {variable.name} a distribution so that it is imputed."
+            cure = (
+                f"Supply the value, leave that case out, or give {variable.name} a distribution so that it is imputed."
+            )
         else:
             problem = f"{element} is used but never defined"
             cure = f"Check that the loops that define {variable.name} cover every element that is used."
@@ -190,7 +202,9 @@ class Evaluator:
         subscripts = Subscripts(self, tree.Reference(array.name, node.subscripts, node.span), scope).within(array)
         positions, _, choice = subscripts.slots(array)
         if choice:
-            raise ModelError("the result of a call cannot take a random subscript", node.span, "Give the result a name first.")
+            raise ModelError(
+                "the result of a call cannot take a random subscript", node.span, "Give the result a name first."
+            )
         if (positions != positions[:, :1]).any():
             raise Ragged(*scope.counters.values())
         return tensor.select(positions[:, 0]).reshape(*subscripts.shape)
@@ -201,7 +215,9 @@ class Evaluator:
             signs = ("+", *node.operators)
             terms = [t.expr if sign == "+" else -t.expr for sign, t in zip(signs, operands, strict=True)]
             while len(terms) > 1:  # stored partial sums keep each kernel small
-                parts = [total(terms[i : i + _LONGEST_PLAIN_SUM // 4]) for i in range(0, len(terms), _LONGEST_PLAIN_SUM // 4)]
+                parts = [
+                    total(terms[i : i + _LONGEST_PLAIN_SUM // 4]) for i in range(0, len(terms), _LONGEST_PLAIN_SUM // 4)
+                ]
                 terms = [self._tensor(part, scope).saved().expr for part in parts]
             return self._tensor(terms[0], scope)
         result = operands[0]
@@ -248,7 +264,9 @@ class Evaluator:
             self._check_domain(function, arguments, result, span, scope)
         return result.reshape() if result.size == 1 else result
 
-    def _check_domain(self, function: Function, arguments: list[Tensor], result: Tensor, span: Span, scope: Scope) -> None:
+    def _check_domain(
+        self, function: Function, arguments: list[Tensor], result: Tensor, span: Span, scope: Scope
+    ) -> None:
         if function.domain:
             legal = elementwise(function.domain, *arguments)
             illegal = legal.values() == 0 if legal.stored.value != 1 and legal.known else np.zeros((1, 1), bool)
@@ -258,9 +276,25 @@ class Evaluator:
             illegal = np.full((1, 1), function.name in ("inverse", "logdet"))
         if illegal.any():
             element, row = np.unravel_index(illegal.argmax(), illegal.shape)
-            shown = [f"{a.values()[element % a.size, row]:g}" if a.size in (1, len(illegal)) else "..." for a in arguments]
-            call = f"{function.name}({', '.join(shown)})" if function.name[0].isalpha() else f" {function.name} ".join(shown)
+            shown = [
+                f"{a.values()[element % a.size, row]:g}" if a.size in (1, len(illegal)) else "..." for a in arguments
+            ]
+            call = (
+                f"{function.name}({', '.join(shown)})"
+                if function.name[0].isalpha()
+                else f" {function.name} ".join(shown)
+            )
             same = self.target and self.target[1].count == scope.count
-            where = self.describe(self.target[0], scope, int(row)) if self.target and same else self.target[0].name if self.target else span.text
-            cure = "The matrix must be symmetric and positive definite." if function.name in ("inverse", "logdet") else "Check the data that go into it."
+            where = (
+                self.describe(self.target[0], scope, int(row))
+                if self.target and same
+                else self.target[0].name
+                if self.target
+                else span.text
+            )
+            cure = (
+                "The matrix must be symmetric and positive definite."
+                if function.name in ("inverse", "logdet")
+                else "Check the data that go into it."
+            )
             raise ModelError(f"{where} needs {call}, which is undefined", span, cure)

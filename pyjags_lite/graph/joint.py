@@ -26,7 +26,9 @@ def node_dependencies(graph: Graph, groups: list[Nodes], constraints: bool = Tru
     for nodes in groups:
         graph.space.span = nodes.span
         parents = [tensor.reduce(ops.maximum) for tensor in nodes.parameters if not tensor.known]
-        witnesses += [Definition(nodes.slots[0], parent) for parent in [*parents, *nodes.truncation.ends, *nodes.censoring.ends]]
+        witnesses += [
+            Definition(nodes.slots[0], parent) for parent in [*parents, *nodes.truncation.ends, *nodes.censoring.ends]
+        ]
         links.append((np.tile(nodes.slots[0], len(nodes.slots) - 1), nodes.slots[1:].ravel()))
     witnesses += [Definition(constraint.slots, constraint.result) for constraint in graph.constraints if constraints]
     return Dependencies([*graph.space.steps, *witnesses], graph.space.slots.size, links)
@@ -37,7 +39,9 @@ def _cycle_error(graph: Graph, cycle: CycleError) -> ModelError:
     names = [graph.variables.name_of(slot) for slot in named]
     shown = names if len(names) <= 8 else [*names[:6], "...", names[-1]]
     cure = "A node cannot depend on itself, even through other nodes or through a branch of ifelse that is not taken."
-    return ModelError(f"there is a directed cycle: {' depends on '.join([*shown, names[0]])}", graph.span_of(named[0]), cure)
+    return ModelError(
+        f"there is a directed cycle: {' depends on '.join([*shown, names[0]])}", graph.span_of(named[0]), cure
+    )
 
 
 @dataclass(eq=False)
@@ -87,7 +91,13 @@ class Joint:
 
     def is_current(self, slots: np.ndarray) -> bool:
         """Whether these slots always hold their values during a sweep."""
-        return bool((self.is_stored[slots] | np.isin(slots, self.coordinates) | ~np.isnan(self.graph.space.slots.image[slots])).all())
+        return bool(
+            (
+                self.is_stored[slots]
+                | np.isin(slots, self.coordinates)
+                | ~np.isnan(self.graph.space.slots.image[slots])
+            ).all()
+        )
 
     @cached_property
     def deviance(self) -> np.ndarray:
@@ -139,11 +149,15 @@ def _build(graph: Graph, conditioned: bool) -> Joint:
     for check in graph.evaluator.must_be_whole:
         if inliner.expression(check.expr).facts.continuous:
             cure = "Use a discrete distribution for it, or round() it."
-            raise ModelError(f"{check.role} must be a whole number, but {check.span.text} is continuous", check.span, cure)
+            raise ModelError(
+                f"{check.role} must be a whole number, but {check.span.text} is continuous", check.span, cure
+            )
     factors, starts = inliner.inline(builder.factors), inliner.inline(builder.starts)
     stored = inliner.steps_for([slots for factor in factors for slots in factor.read()])
     needed = inliner.steps_for([slots for step in [*factors, *starts] for slots in step.read()])
-    return Joint(graph, inliner, builder.free, factors, stored, schedule([*starts, *needed], space.slots.size), builder.drawn)
+    return Joint(
+        graph, inliner, builder.free, factors, stored, schedule([*starts, *needed], space.slots.size), builder.drawn
+    )
 
 
 def _informed(graph: Graph, recast: Recast, dependencies: Dependencies, observed: np.ndarray) -> np.ndarray:
@@ -163,5 +177,10 @@ def _informed(graph: Graph, recast: Recast, dependencies: Dependencies, observed
             seeds.append(dependencies.parents[own].indices if nodes.law().log_cdf else own)
         if not (entry.multivariate and entry.discrete):
             seeds.append(own[recast.determined[own]])
-    seeds += [slots for c in graph.constraints if c.function in ("dsum", "sum") for slots in Definition(c.slots, c.result).read()]
+    seeds += [
+        slots
+        for c in graph.constraints
+        if c.function in ("dsum", "sum")
+        for slots in Definition(c.slots, c.result).read()
+    ]
     return dependencies.ancestors(*seeds)

@@ -39,7 +39,11 @@ def _used_as_numbers(node: tree.Expression | None) -> Iterator[tree.Reference]:
 def _refuse_arithmetic(relations: Sequence[Nested], labels: dict[str, tuple[str, ...]]) -> None:
     for nested in relations:
         relation = nested.relation
-        is_copy = isinstance(relation, tree.Deterministic) and isinstance(relation.value, tree.Reference) and not relation.link
+        is_copy = (
+            isinstance(relation, tree.Deterministic)
+            and isinstance(relation.value, tree.Reference)
+            and not relation.link
+        )
         used = [] if is_copy else [found for part in nested.right_side() for found in _used_as_numbers(part)]
         if isinstance(relation, tree.Stochastic) and relation.distribution.function not in _CATEGORICAL:
             used.append(relation.target)
@@ -69,7 +73,9 @@ def code_labels(relations: Sequence[Nested], values: Values) -> Coding:
             for axis, subscript in enumerate(found.subscripts or ()):
                 if isinstance(subscript, tree.Reference) and subscript.name in values.labels:
                     family: set[str | Dimension] = {subscript.name, (found.name, axis)}
-                    families = [f for f in families if not f & family] + [family.union(*[f for f in families if f & family])]
+                    families = [f for f in families if not f & family] + [
+                        family.union(*[f for f in families if f & family])
+                    ]
     for family in families:
         columns = sorted(member for member in family if isinstance(member, str))
         labels = _shared_labels(columns, values)

@@ -62,11 +62,15 @@ class Nodes:
 
         def shown(expr: Expr | None) -> str:
             numbers = [] if expr is None else [f"{number:.6g}" for number in value_of(expr, values)[:7]]
-            return "".join(numbers) if len(numbers) < 2 else f"c({', '.join(numbers[:6])}{', ...' * (len(numbers) > 6)})"
+            return (
+                "".join(numbers) if len(numbers) < 2 else f"c({', '.join(numbers[:6])}{', ...' * (len(numbers) > 6)})"
+            )
 
         one = self.take(np.array([row]))
         named = zip(self.distribution.parameters, one.parameters, strict=True)
-        text = f"{self.distribution.name}({', '.join(f'{name.rstrip(chr(95))} = {shown(p.expr)}' for name, p in named)})"
+        text = (
+            f"{self.distribution.name}({', '.join(f'{name.rstrip(chr(95))} = {shown(p.expr)}' for name, p in named)})"
+        )
         for letter, interval in (("T", one.truncation), ("C", one.censoring)):
             text += f" {letter}({shown(interval.lower)}, {shown(interval.upper)})" if interval.ends else ""
         return text

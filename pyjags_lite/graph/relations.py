@@ -60,18 +60,26 @@ class RelationBuilder:
             variable.roles[positions] = np.where(given, Role.OBSERVED, unobserved)
         elif given.any():
             problem = f"{variable.element(int(positions[given.argmax()]) + variable.first)} is defined by <-, but is also in the data"
-            raise ModelError(problem, target.span, "Remove it from the data or make it missing there, or give it a distribution with ~.")
+            raise ModelError(
+                problem,
+                target.span,
+                "Remove it from the data or make it missing there, or give it a distribution with ~.",
+            )
         else:
             variable.roles[positions] = Role.DETERMINISTIC
 
     def _defined_twice(self, item: Placed, variable: Variable, slot: int) -> ModelError:
-        earlier = [other for other in self._claimed.get(variable.name, []) if other.slots is not None and slot in other.slots]
+        earlier = [
+            other for other in self._claimed.get(variable.name, []) if other.slots is not None and slot in other.slots
+        ]
         if earlier and type(earlier[0].relation) is not type(item.relation):
             cure = f"Line {earlier[0].relation.span.line} also defines it. To transform data, put the <- relation in a data {{ }} block."
         elif earlier and earlier[0].relation is not item.relation:
             cure = f"Line {earlier[0].relation.span.line} also defines it. Remove one, or make their ranges differ."
         else:
-            cure = "Several passes of the loops define it. Give it a subscript for each loop, or move it out of the loop."
+            cure = (
+                "Several passes of the loops define it. Give it a subscript for each loop, or move it out of the loop."
+            )
         return ModelError(f"{variable.element(slot)} is defined more than once", item.relation.target.span, cure)
 
     def build(self, item: Placed) -> None:
@@ -94,10 +102,20 @@ class RelationBuilder:
             value = evaluator.value(relation.value, scope)
             if relation.link:
                 if relation.link not in LINKS:
-                    raise ModelError(f"there is no link function named {relation.link}", relation.span, f"The links are {', '.join(LINKS)}.")
-                value = evaluator.apply(evaluator.function(LINKS[relation.link], relation.span), [value], relation.span, scope)
+                    raise ModelError(
+                        f"there is no link function named {relation.link}",
+                        relation.span,
+                        f"The links are {', '.join(LINKS)}.",
+                    )
+                value = evaluator.apply(
+                    evaluator.function(LINKS[relation.link], relation.span), [value], relation.span, scope
+                )
             if not value.size:
-                raise ModelError(f"the value of {relation.target.name} is empty", relation.value.span, "A range in it runs backwards.")
+                raise ModelError(
+                    f"the value of {relation.target.name} is empty",
+                    relation.value.span,
+                    "A range in it runs backwards.",
+                )
             return _RightSide(value.shape, [], value)
         call = relation.distribution
         if call.function in OBSERVABLE:
@@ -110,7 +128,10 @@ class RelationBuilder:
             raise unknown("distribution", call.function, [*DISTRIBUTIONS, *OBSERVABLE], call.span)
         entry = DISTRIBUTIONS[call.function]
         check_arity(call.function, entry.parameters, call)
-        arguments = [self._parameter(entry, name, node, scope) for name, node in zip(entry.parameters, call.arguments, strict=True)]
+        arguments = [
+            self._parameter(entry, name, node, scope)
+            for name, node in zip(entry.parameters, call.arguments, strict=True)
+        ]
         with shape_errors(call.function, call.span):
             shape = entry.at(arguments).shape if entry.multivariate else ()
         return _RightSide(shape, arguments, bounds=self._bounds(relation.bounds, entry, scope))
@@ -129,15 +150,24 @@ class RelationBuilder:
         if bounds is None:
             return Interval()
         if entry.multivariate and (bounds.lower or bounds.upper):
-            raise ModelError(f"{entry.name} cannot take bounds", bounds.span, "Constrain its elements with observed dinterval nodes.")
+            raise ModelError(
+                f"{entry.name} cannot take bounds", bounds.span, "Constrain its elements with observed dinterval nodes."
+            )
         with shape_errors(f"{bounds.kind}(,)", bounds.span):
-            return Interval(*[end and self._evaluator.value(end, scope).scalar("each bound") for end in (bounds.lower, bounds.upper)])
+            return Interval(
+                *[
+                    end and self._evaluator.value(end, scope).scalar("each bound")
+                    for end in (bounds.lower, bounds.upper)
+                ]
+            )
 
     def _add(self, relation: tree.Relation, slots: np.ndarray, shape: Shape, right: _RightSide) -> None:
         variable = self._evaluator.variables[relation.target.name]
         if dropped(right.shape) not in (shape, ()):
             problem = f"{variable.block(slots[:, 0])} is {describe_shape(shape)}, but its right side is {describe_shape(right.shape)}"
-            raise ModelError(problem, relation.span, "Nothing is reshaped or recycled: make the ranges on the two sides agree.")
+            raise ModelError(
+                problem, relation.span, "Nothing is reshaped or recycled: make the ranges on the two sides agree."
+            )
         count = slots.shape[1]
         each = np.tile(np.arange(count), len(slots))  # the pass of each element
         if right.value is not None:
@@ -149,16 +179,26 @@ class RelationBuilder:
                 self._evaluator.space.define(slots.ravel()[~observed], take(value, (~observed).nonzero()[0]))
             assert isinstance(relation, tree.Stochastic)
             rows, function = observed.nonzero()[0], relation.distribution.function
-            arguments = [_by_element(a, each) if function in ("dsum", "dround") else a.instances(each) for a in right.arguments]
+            arguments = [
+                _by_element(a, each) if function in ("dsum", "dround") else a.instances(each) for a in right.arguments
+            ]
             arguments = [argument.instances(rows) for argument in arguments]
-            return self._constraints.append(Constraint(function, slots.ravel()[rows], arguments, take(value, rows), relation.span))
+            return self._constraints.append(
+                Constraint(function, slots.ravel()[rows], arguments, take(value, rows), relation.span)
+            )
         assert isinstance(relation, tree.Stochastic)
         entry, arguments, bounds = DISTRIBUTIONS[relation.distribution.function], right.arguments, right.bounds
         if entry.multivariate and dropped(right.shape) != shape:
-            raise ModelError(f"{variable.block(slots[:, 0])} is {describe_shape(shape)}, but {entry.name} gives a scalar here", relation.span)
+            raise ModelError(
+                f"{variable.block(slots[:, 0])} is {describe_shape(shape)}, but {entry.name} gives a scalar here",
+                relation.span,
+            )
         if not entry.multivariate and shape:  # y[1:3] ~ dnorm(m, 1) is three nodes
             named = zip(entry.parameters, arguments, strict=True)
-            arguments = [a.instances(each) if name in entry.arrays or a.shape != shape else _by_element(a, each) for name, a in named]
+            arguments = [
+                a.instances(each) if name in entry.arrays or a.shape != shape else _by_element(a, each)
+                for name, a in named
+            ]
             slots, bounds = slots.reshape(1, -1), bounds.take(each)
         nodes = Nodes(variable, slots, entry, arguments, relation.span)
         with shape_errors(relation.distribution.function, relation.distribution.span):

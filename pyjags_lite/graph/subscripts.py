@@ -33,7 +33,9 @@ def whole_numbers(tensor: Tensor, node: tree.Expression, scope: Scope, evaluator
         table = tensor.values()
         with np.errstate(invalid="ignore"):
             element, row = np.unravel_index(np.argmin(abs(table - np.rint(table)) <= _WHOLE_TOLERANCE), table.shape)
-        problem = f"{role} must be a whole number, but {evaluator.describe(node, scope, int(row))} is {table[element, row]:g}"
+        problem = (
+            f"{role} must be a whole number, but {evaluator.describe(node, scope, int(row))} is {table[element, row]:g}"
+        )
         raise ModelError(problem, node.span, "Use round() or trunc() if a fraction is expected here.")
     return replace(tensor, stored=data(rounded))
 
@@ -72,11 +74,20 @@ class Subscripts:
         if len(self.indices) != len(variable.shape):
             given, rank = len(self.indices), len(variable.shape)
             problem = f"{variable.name} needs {rank} subscript{'s' * (rank != 1)}, but has {given}; {variable.describe_extent()}"
-            raise ModelError(problem, self._node.span, "Leave a subscript blank to take a whole dimension, as in x[i, ].")
+            raise ModelError(
+                problem, self._node.span, "Leave a subscript blank to take a whole dimension, as in x[i, ]."
+            )
         for axis, (index, extent) in enumerate(zip(self.indices, variable.shape, strict=True)):
-            if index and index.size and index.known and not 1 <= index.stored.facts.low <= index.stored.facts.high <= extent:
+            if (
+                index
+                and index.size
+                and index.known
+                and not 1 <= index.stored.facts.low <= index.stored.facts.high <= extent
+            ):
                 raise self._out_of_range(variable, axis, index)
-        self.extents = tuple(index.size if index else extent for index, extent in zip(self.indices, variable.shape, strict=True))
+        self.extents = tuple(
+            index.size if index else extent for index, extent in zip(self.indices, variable.shape, strict=True)
+        )
         return self
 
     def _out_of_range(self, variable: Variable, axis: int, index: Tensor) -> ModelError:
@@ -87,7 +98,11 @@ class Subscripts:
         subscript = (self._node.subscripts or ())[axis]
         assert subscript is not None
         source = self._evaluator.describe(subscript, self._scope, row)
-        cure = "" if isinstance(subscript, tree.Number) else f"{source} {'is' if index.size == 1 else 'reaches'} {value:g}. "
+        cure = (
+            ""
+            if isinstance(subscript, tree.Number)
+            else f"{source} {'is' if index.size == 1 else 'reaches'} {value:g}. "
+        )
         if value < 1:
             cure += "Subscripts start at 1: add 1 to codes that start at 0, or pass the labels themselves."
         elif variable.in_data:
@@ -127,5 +142,9 @@ class Subscripts:
 def _choice(random: list[tuple[Expr, int, int]]) -> tuple[Expr, Candidates]:
     positions, extents, strides = zip(*random, strict=True)
     if len(random) > 1:  # one subscript out of range could otherwise hide behind another
-        positions = tuple(ops.where((p >= 0) & (p <= n - 1), p, ops.NAN) for p, n in zip(positions, extents, strict=True))
-    return total(stride * position for position, stride in zip(positions, strides, strict=True)), Candidates(extents, strides)
+        positions = tuple(
+            ops.where((p >= 0) & (p <= n - 1), p, ops.NAN) for p, n in zip(positions, extents, strict=True)
+        )
+    return total(stride * position for position, stride in zip(positions, strides, strict=True)), Candidates(
+        extents, strides
+    )

@@ -58,7 +58,12 @@ class Nested:
     def names_used(self) -> set[str]:
         counters = {loop.counter for loop in self.loops}
         inside = [*self.right_side(), *(self.relation.target.subscripts or ())]
-        used = {found.name for part in inside for found in references(part) if found.subscripts or found.name not in counters}
+        used = {
+            found.name
+            for part in inside
+            for found in references(part)
+            if found.subscripts or found.name not in counters
+        }
         return used | {found.name for loop in self.loops for found in references(loop.range)}
 
 
@@ -88,14 +93,18 @@ class Graph:
         return next((item.relation.span for item in self.placed if item.slots is not None and slot in item.slots), None)
 
 
-def unroll(statements: Sequence[tree.Statement], declarations: Sequence[tree.Reference], data: Mapping[str, np.ndarray]) -> Graph:
+def unroll(
+    statements: Sequence[tree.Statement], declarations: Sequence[tree.Reference], data: Mapping[str, np.ndarray]
+) -> Graph:
     return _Unroller(list(flatten(statements)), declarations, data).graph
 
 
 class _Unroller:
     """Takes the variables in order of dependence, so that what is fixed is known by the time a size needs it."""
 
-    def __init__(self, relations: list[Nested], declarations: Sequence[tree.Reference], data: Mapping[str, np.ndarray]) -> None:
+    def __init__(
+        self, relations: list[Nested], declarations: Sequence[tree.Reference], data: Mapping[str, np.ndarray]
+    ) -> None:
         space = Workspace()
         variables = Variables(space.slots)
         by_name: dict[str, list[Nested]] = {}
@@ -108,7 +117,9 @@ class _Unroller:
         self._scopes: dict[tree.Loop, Scope] = {}
 
         uses = {name: set().union(*[nested.names_used() for nested in group]) for name, group in by_name.items()}
-        mentioned = set(by_name).union(*uses.values(), [found.name for item in declarations for found in references(item)])
+        mentioned = set(by_name).union(
+            *uses.values(), [found.name for item in declarations for found in references(item)]
+        )
         self._declare(declarations, {name: values for name, values in data.items() if name in mentioned})
         names = {name: number for number, name in enumerate(by_name)}
         order = generations([[names[used] for used in sorted(uses[name]) if used in names] for name in names])
@@ -130,7 +141,11 @@ class _Unroller:
             seen.add(declared.name)
             try:
                 with shape_errors("a declaration", declared.span):
-                    extents = [self._evaluator.fixed(e, TOP, "a dimension").scalar("each dimension") for e in declared.subscripts or () if e]
+                    extents = [
+                        self._evaluator.fixed(e, TOP, "a dimension").scalar("each dimension")
+                        for e in declared.subscripts or ()
+                        if e
+                    ]
             except NotYet as waiting:
                 raise waiting.error from None
             shape = tuple(int(extent.array[0]) for extent in extents) or (1,)
@@ -143,7 +158,9 @@ class _Unroller:
     def _allocate(self, target: tree.Reference, shape: tuple[int, ...]) -> None:
         if min(shape) < 1 or math.prod(shape) > MAX_ELEMENTS:
             problem = f"{target.name} would be {' x '.join(f'{extent:,}' for extent in shape)}"
-            raise ModelError(problem, target.span, f"Subscripts start at 1, and an array may have up to {MAX_ELEMENTS:,} elements.")
+            raise ModelError(
+                problem, target.span, f"Subscripts start at 1, and an array may have up to {MAX_ELEMENTS:,} elements."
+            )
         self.graph.variables.add(target.name, shape)
 
     def _scope(self, loops: tuple[tree.Loop, ...]) -> Scope:
@@ -175,8 +192,12 @@ class _Unroller:
             if not scope.count:
                 continue
             if target.name in scope.counters:
-                raise ModelError(f"{target.name} is a loop counter, so it cannot be defined here", target.span, "Rename one of them.")
-            for _, part, subscripts in by_shape(scope, lambda part: Subscripts(self._evaluator, target, part, on_left=True)):  # noqa: B023
+                raise ModelError(
+                    f"{target.name} is a loop counter, so it cannot be defined here", target.span, "Rename one of them."
+                )
+            for _, part, subscripts in by_shape(
+                scope, lambda part: Subscripts(self._evaluator, target, part, on_left=True)
+            ):  # noqa: B023
                 if all(index is None or index.size for index in subscripts.indices):
                     placed.append(Placed(nested.relation, part, subscripts))
         return placed
@@ -195,8 +216,13 @@ class _Unroller:
                 raise ModelError(problem, target.span, "Give it the same number everywhere.")
             shapes[target.name] = first, list(map(max, reach, so_far))
         for target, shape in shapes.values():
-            if any(subscript is None and not extent for subscript, extent in zip(target.subscripts or (), shape, strict=True)):
-                raise ModelError(f"the size of {target.name} is not known", target.span, "Write the range out, as in x[i, 1:K].")
+            if any(
+                subscript is None and not extent
+                for subscript, extent in zip(target.subscripts or (), shape, strict=True)
+            ):
+                raise ModelError(
+                    f"the size of {target.name} is not known", target.span, "Write the range out, as in x[i, 1:K]."
+                )
             self._allocate(target, tuple(max(extent, 1) for extent in shape))
 
     def _build(self, relations: list[Nested], recursive: bool) -> None:

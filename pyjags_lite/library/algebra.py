@@ -82,7 +82,9 @@ def quadratic_form(matrix: Tensor, vector: Tensor) -> Expr:
     vector = vector.saved()
     twice = vector.constant(np.where(row == column, 1.0, 2.0))
     entries = matrix.select(column * vector.size + row)
-    return entries.map(lambda m, weight, a, b: weight * m * (a * b), twice, vector.select(row), vector.select(column)).sum()
+    return entries.map(
+        lambda m, weight, a, b: weight * m * (a * b), twice, vector.select(row), vector.select(column)
+    ).sum()
 
 
 def exponential(matrix: Tensor) -> Tensor:

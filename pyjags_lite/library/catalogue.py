@@ -101,6 +101,10 @@ def _matches(x: Expr, value: Expr) -> Expr:
 
 
 _CONSTRAINT_DENSITIES = {
-    "logdensity.interval": Function("logdensity.interval", lambda x, t, cuts: x.map(_matches, dinterval(t, cuts)), ("x", "t", "cuts"), ""),
-    "logdensity.round": Function("logdensity.round", lambda x, t, digits: x.map(_matches, t.map(dround, digits)), ("x", "t", "digits"), ""),
+    "logdensity.interval": Function(
+        "logdensity.interval", lambda x, t, cuts: x.map(_matches, dinterval(t, cuts)), ("x", "t", "cuts"), ""
+    ),
+    "logdensity.round": Function(
+        "logdensity.round", lambda x, t, digits: x.map(_matches, t.map(dround, digits)), ("x", "t", "digits"), ""
+    ),
 }

@@ -83,7 +83,9 @@ def dnormmix(mu: Tensor, tau: Tensor, weights: Tensor) -> Law:
     def log_density(x: Expr) -> Expr:
         parts = mu.map(lambda m, t, w, y: log(w) + 0.5 * (log(t) - t * square(y - m)), tau, weights, x).saved()
         top = ops.steady(parts.reduce(ops.maximum))
-        return top + log(parts.map(lambda part, most: exp(part - most), top).sum() / weights.sum()) - ops.HALF_LOG_TWO_PI
+        return (
+            top + log(parts.map(lambda part, most: exp(part - most), top).sum() / weights.sum()) - ops.HALF_LOG_TWO_PI
+        )
 
     def draw() -> Expr:
         component = mu.like(dcat(weights).draw() - 1).saved().expr

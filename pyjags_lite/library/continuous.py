@@ -9,7 +9,7 @@ from pyjags_lite.library import special
 from pyjags_lite.library.law import Formula, Law, distribution
 from pyjags_lite.library.special import LOG_TWO, log1mexp, log_beta
 from pyjags_lite.library.tails import SidedFormula, Tails, tails
-from pyjags_lite.symbolic import INF, Expr, as_expr
+from pyjags_lite.symbolic import Expr, as_expr
 from pyjags_lite.symbolic.bounds import ALMOST_ONE, TINY
 from pyjags_lite.symbolic.ops import (
     HALF_LOG_TWO_PI,

@@ -33,7 +33,12 @@ def dmulti(weights: Tensor, size: Expr) -> ArrayLaw:
     def log_density(x: Tensor) -> Expr:
         whole = x.map(lambda count: (count >= 0) & (equal(ops.floor(count), count) if count.known else 1)).min()
         counted = x.map(lambda count, weight: count * log(weight), weights).sum() - size * log(total)
-        return counted + lgamma(size + 1) - x.map(lambda count: lgamma(count + 1)).sum() + wall(whole & equal(x.sum(), size))
+        return (
+            counted
+            + lgamma(size + 1)
+            - x.map(lambda count: lgamma(count + 1)).sum()
+            + wall(whole & equal(x.sum(), size))
+        )
 
     def draw() -> Tensor:
         backwards = np.arange(weights.size)[::-1]
@@ -70,7 +75,13 @@ def dsample(weights: Tensor, size: Expr) -> ArrayLaw:
 
     def draw() -> Tensor:
         table, rows = _subset_totals(weights), n * weights.count
-        here, after = (Tensor(weights.space, load(part.swapaxes(0, 1).ravel()), (n + 1,), rows) for part in (table[:n], table[1:]))
-        return _dealt_in_turn(weights, size, lambda left: ops.random("standard_uniform") >= after.at(left.expr) / here.at(left.expr))
+        here, after = (
+            Tensor(weights.space, load(part.swapaxes(0, 1).ravel()), (n + 1,), rows) for part in (table[:n], table[1:])
+        )
+        return _dealt_in_turn(
+            weights, size, lambda left: ops.random("standard_uniform") >= after.at(left.expr) / here.at(left.expr)
+        )
 
-    return ArrayLaw(dropped([n]), (weights.min() > 0) & (size >= 0) & (size <= n), log_density, draw, draw, total=size, upper=1)
+    return ArrayLaw(
+        dropped([n]), (weights.min() > 0) & (size >= 0) & (size <= n), log_density, draw, draw, total=size, upper=1
+    )

@@ -49,7 +49,9 @@ def parameters_of(body: Callable[..., object]) -> tuple[str, ...] | None:
     return None if any(p.kind is p.VAR_POSITIONAL for p in parameters.values()) else tuple(parameters)
 
 
-def scalar_function(names: str, body: Callable[..., Operand], about: str, domain: Callable[..., Operand] | None = None) -> None:
+def scalar_function(
+    names: str, body: Callable[..., Operand], about: str, domain: Callable[..., Operand] | None = None
+) -> None:
     """Register a function of scalars, which then works elementwise on arrays."""
     parameters = ("x",) if isinstance(body, Primitive) else parameters_of(body)
     for name in names.split():
@@ -91,7 +93,12 @@ scalar_function("+", lambda a, b: a + b, "Sum.", _anywhere)
 scalar_function("-", lambda a, b: a - b, "Difference.", _anywhere)
 scalar_function("*", lambda a, b: a * b, "Product; 0 if a factor is 0, even against an infinite one.", _anywhere)
 scalar_function("/", lambda a, b: a / b, "Quotient.", lambda a, b: ~ops.equal(b, 0))
-scalar_function("pow ^", lambda x, z: x**z, "Power.", lambda x, z: (x > 0) | (ops.equal(x, 0) & (z >= 0)) | ((x < 0) & ops.equal(z, ops.floor(z))))
+scalar_function(
+    "pow ^",
+    lambda x, z: x**z,
+    "Power.",
+    lambda x, z: (x > 0) | (ops.equal(x, 0) & (z >= 0)) | ((x < 0) & ops.equal(z, ops.floor(z))),
+)
 _test("<", lambda a, b: a < b, "1 if true, else 0.")
 _test("<=", lambda a, b: a <= b, "1 if true, else 0.")
 _test(">", lambda a, b: a > b, "1 if true, else 0.")

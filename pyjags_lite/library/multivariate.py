@@ -40,7 +40,9 @@ def dmnorm(mu: Tensor, precision: Tensor) -> ArrayLaw:
         distance = algebra.quadratic_form(precision, x.map(ops.sub, mu))
         return 0.5 * (algebra.log_determinant(precision) - distance) - n * HALF_LOG_TWO_PI
 
-    return ArrayLaw(dropped([n]), 1, log_density, lambda: mu.map(ops.add, _correlated(algebra.inverse(precision), mu)), mu.flat)
+    return ArrayLaw(
+        dropped([n]), 1, log_density, lambda: mu.map(ops.add, _correlated(algebra.inverse(precision), mu)), mu.flat
+    )
 
 
 @distribution("dmnorm.vcov", arrays=("mu", "covariance"), multivariate=True)
@@ -87,7 +89,9 @@ def _stick_breaking(alpha: Tensor) -> Chart:
 
     def value(u: Tensor) -> tuple[Tensor, Expr]:
         passed = u.map(lambda odds, counts: counts * softplus(odds), is_free).saved()
-        logs = u.map(lambda odds, lost, there: odds - lost + log(there), algebra.running_sum(passed), is_present).saved()
+        logs = u.map(
+            lambda odds, lost, there: odds - lost + log(there), algebra.running_sum(passed), is_present
+        ).saved()
         return logs.map(exp), logs.map(ops.mul, is_present).sum()
 
     def coordinates(x: Tensor) -> Tensor:
@@ -144,7 +148,9 @@ def _definite_chart(like: Tensor, n: int) -> Chart:
 
     def coordinates(x: Tensor) -> Tensor:
         root = algebra.lower_root(x)
-        return root.map(lambda entry, pivot, unit: where(unit, log(pivot), entry / pivot), root.select(pivots), on_diagonal)
+        return root.map(
+            lambda entry, pivot, unit: where(unit, log(pivot), entry / pivot), root.select(pivots), on_diagonal
+        )
 
     return Chart(np.repeat((row >= column).reshape(-1, 1, order="F"), like.count, axis=1), value, coordinates)
 
@@ -188,8 +194,12 @@ def dscaled_wishart(scale: Tensor, df: Expr) -> ArrayLaw:
         return vector.select(np.indices((n, n))[0]).map(ops.mul, scale.constant(np.eye(n)))
 
     def log_density(x: Tensor) -> Expr:
-        mixed = x.select(np.arange(n) * (n + 1)).map(lambda w, s, k: -log(s) - (k + n) / 2 * log(k * w + 1 / square(s)), scale, df)
-        constant = n * (nu / 2 * log(df) + lgamma((nu + 1) / 2) - math.log(math.pi) / 2) - _log_multivariate_gamma(nu / 2, n)
+        mixed = x.select(np.arange(n) * (n + 1)).map(
+            lambda w, s, k: -log(s) - (k + n) / 2 * log(k * w + 1 / square(s)), scale, df
+        )
+        constant = n * (nu / 2 * log(df) + lgamma((nu + 1) / 2) - math.log(math.pi) / 2) - _log_multivariate_gamma(
+            nu / 2, n
+        )
         return constant + (nu - n - 1) / 2 * algebra.log_determinant(x) + mixed.sum()
 
     def draw() -> Tensor:
@@ -253,7 +263,12 @@ def car_normal(neighbours: Tensor, weights: Tensor, counts: Tensor, tau: Expr) -
     from scipy.sparse.csgraph import connected_components
 
     other, number = _fixed(neighbours, "the neighbours").astype(int) - 1, _fixed(counts, "the counts").astype(int)
-    if number.min() < 0 or not number.sum() == len(other) == weights.size or other.min() < 0 or other.max() >= len(number):
+    if (
+        number.min() < 0
+        or not number.sum() == len(other) == weights.size
+        or other.min() < 0
+        or other.max() >= len(number)
+    ):
         raise ShapeError(f"sum(num) = {number.sum()} neighbours and weights, with neighbours from 1 to {len(number)}")
     own = np.repeat(np.arange(len(number)), number)
     links = coo_array((_fixed(weights, "the weights"), (own, other)), shape=(len(number),) * 2).tocsr()

@@ -97,7 +97,9 @@ class Tensor:
 
     def constant(self, values: np.ndarray) -> Tensor:
         """The same known array for every instance."""
-        return Tensor(self.space, data(np.ravel(values, "F")), np.shape(values), self.count, np.zeros(self.count, np.intp))
+        return Tensor(
+            self.space, data(np.ravel(values, "F")), np.shape(values), self.count, np.zeros(self.count, np.intp)
+        )
 
     def reshape(self, *shape: int) -> Tensor:
         return replace(self, shape=shape)
@@ -193,7 +195,9 @@ class Tensor:
 
     def map(self, function: Callable[..., Operand], *others: Tensor | Operand) -> Tensor:
         """Apply a scalar function elementwise. An expression among ``others`` is a scalar for each instance."""
-        return elementwise(function, self, *[other if isinstance(other, Tensor) else self.like(other) for other in others])
+        return elementwise(
+            function, self, *[other if isinstance(other, Tensor) else self.like(other) for other in others]
+        )
 
 
 def elementwise(function: Callable[..., Operand], *tensors: Tensor) -> Tensor:
@@ -234,7 +238,9 @@ def matrix_product(a: Tensor, b: Tensor) -> Tensor:
     a, b = a.saved() if columns > 1 else a, b.saved() if rows > 1 else b
     products = a.select(a.positions()[row, term]).map(ops.mul, b.select(b.positions()[term, column]))
     outputs = rows * columns
-    return products._for_each_array(lambda expr, count: a.space.reduce(ops.add, expr, inner, outputs * count), (rows, columns))
+    return products._for_each_array(
+        lambda expr, count: a.space.reduce(ops.add, expr, inner, outputs * count), (rows, columns)
+    )
 
 
 def transposed(a: Tensor) -> Tensor:

@@ -123,7 +123,9 @@ def _computed(call: RoutineCall, values: np.ndarray) -> np.ndarray:
     slots = Slots()
     inputs = slots.new(len(values), values)[:: call.input_count]
     outputs = slots.new(call.rows * call.output_count)
-    small = RoutineCall(call.routine, inputs, outputs[:: call.output_count], call.input_count, call.output_count, call.size)
+    small = RoutineCall(
+        call.routine, inputs, outputs[:: call.output_count], call.input_count, call.output_count, call.size
+    )
     state = State(slots)
     Program([small.instruction()], hot=False).run(state)
     return state.values[outputs]

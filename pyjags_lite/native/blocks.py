@@ -64,7 +64,13 @@ def add_scaled(_: Any, out: Any, scale: Any, x: Any, size: Any) -> Any:
     def generate(context: Any, builder: Any, __: Any, arguments: Any) -> Any:
         out, scale, x, size = arguments
         factor = _lanes(builder, builder.insert_element(_VECTOR(ir.Undefined), scale, ir.IntType(32)(0)), [0] * BLOCK)
-        _elementwise(builder, out, [out, x], size, lambda a, b: builder.fadd(a, builder.fmul(factor, b, flags=_FLAGS), flags=_FLAGS))
+        _elementwise(
+            builder,
+            out,
+            [out, x],
+            size,
+            lambda a, b: builder.fadd(a, builder.fmul(factor, b, flags=_FLAGS), flags=_FLAGS),
+        )
         return context.get_dummy_value()
 
     return types.void(out, types.float64, x, types.int64), generate

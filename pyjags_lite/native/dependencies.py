@@ -77,7 +77,9 @@ class Dependencies:
                 self._edges.append((step.slots.repeat(step.output_count - 1), rest.ravel()))
                 continue
             for node in step.reads():
-                self._edges.append((self._hubs(node, step.rows) if node.op is ops.pick else node.column(step.rows), step.slots))
+                self._edges.append(
+                    (self._hubs(node, step.rows) if node.op is ops.pick else node.column(step.rows), step.slots)
+                )
 
     def _hubs(self, pick: Any, rows: int) -> np.ndarray:
         firsts, which = np.unique(pick.args[0].column(rows), return_inverse=True)
@@ -88,7 +90,9 @@ class Dependencies:
 
     @cached_property
     def children(self) -> csr_array:
-        sources, targets = (np.concatenate(ends, dtype=np.int32, casting="unsafe") for ends in zip(*self._edges, strict=True))
+        sources, targets = (
+            np.concatenate(ends, dtype=np.int32, casting="unsafe") for ends in zip(*self._edges, strict=True)
+        )
         self._edges = []
         return _adjacency(sources, targets, self.size)
 
@@ -135,14 +139,19 @@ def generations(needs: Sequence[Iterable[int]]) -> list[list[list[int]]]:
     pairs = np.array([(other, item) for item, needed in enumerate(needs) for other in needed], np.int32).reshape(-1, 2)
     group_of: Any = range(len(needs))
     if (pairs[:, 0] > pairs[:, 1]).any():
-        group_of = connected_components(_adjacency(pairs[:, 0], pairs[:, 1], len(needs)), connection="strong")[1].tolist()
+        group_of = connected_components(_adjacency(pairs[:, 0], pairs[:, 1], len(needs)), connection="strong")[
+            1
+        ].tolist()
     members: dict[int, list[int]] = {}
     for item, group in enumerate(group_of):
         members.setdefault(group, []).append(item)
     from graphlib import TopologicalSorter
 
     sorter = TopologicalSorter(
-        {group: {group_of[other] for item in items for other in needs[item]} - {group} for group, items in members.items()}
+        {
+            group: {group_of[other] for item in items for other in needs[item]} - {group}
+            for group, items in members.items()
+        }
     )
     sorter.prepare()
     result = []

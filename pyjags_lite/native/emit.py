@@ -195,7 +195,9 @@ class _Emitter:
     def operation(self, node: Expr) -> str:
         op, (block, types) = node.op, self.home(node)
         on_lanes = types["T"] != "double"
-        expansion = op.expansion or (VECTOR_VERSIONS.get(op) if on_lanes or op is ops.digamma else None)  # SciPy's is slow
+        expansion = op.expansion or (
+            VECTOR_VERSIONS.get(op) if on_lanes or op is ops.digamma else None
+        )  # SciPy's is slow
         if expansion:
             result = expansion(*node.args)
             if result.known and result not in self.position:
@@ -216,7 +218,9 @@ class _Emitter:
             for factor, other, number in zip(node.args, node.args[::-1], numbers, strict=True):
                 if _may_be_zero(factor) and not other.facts.finite:
                     zero = self.put(block, f"fcmp oeq {types['T']} {number}, zeroinitializer")
-                    name = self.put(block, f"select {types['B']} {zero}, {types['T']} zeroinitializer, {types['T']} {name}")
+                    name = self.put(
+                        block, f"select {types['B']} {zero}, {types['T']} zeroinitializer, {types['T']} {name}"
+                    )
         return name
 
     def call(self, node: Expr, on_lanes: bool) -> str:
@@ -239,13 +243,18 @@ class _Emitter:
         for position, parameter in enumerate(node.args):
             top = 1.0 if name == "random_binomial" and position == 0 else _LARGEST_COUNT if is_count else 1e300
             number = self.number(parameter)
-            above, below = (self.put(body, f"fcmp {test}") for test in (f"oge double {number}, 0.0", f"ole double {number}, {_hex(top)}"))
+            above, below = (
+                self.put(body, f"fcmp {test}")
+                for test in (f"oge double {number}, 0.0", f"ole double {number}, {_hex(top)}")
+            )
             inside = self.put(body, f"and i1 {above}, {below}")
             valid = self.put(body, f"and i1 {valid}, {inside}")
             safe = self.put(body, f"select i1 {inside}, double {number}, double 0.0")
             arguments.append(f"i64 {self.put(body, f'fptosi double {safe} to i64')}" if position else f"double {safe}")
         if name == "random_binomial":
-            arguments.append(f"ptr {self.put(body, f'getelementptr double, ptr %state, i64 {memory.BINOMIAL_SCRATCH}')}")
+            arguments.append(
+                f"ptr {self.put(body, f'getelementptr double, ptr %state, i64 {memory.BINOMIAL_SCRATCH}')}"
+            )
         result = self.put(body, f"call {'i64' if is_count else 'double'} @{name}({', '.join(arguments)})")
         if is_count:
             result = self.put(body, f"sitofp i64 {result} to double")

@@ -26,7 +26,9 @@ def _draw(node: Expr, parameters: list[np.ndarray], rows: int, generator: np.ran
     return np.where(valid, getattr(generator, name.replace("standard_uniform", "random"))(*safe, size=rows), np.nan)
 
 
-def node_values(nodes: Sequence[Expr], values: np.ndarray, rows: int = 1, generator: Any = None) -> dict[Expr, np.ndarray]:
+def node_values(
+    nodes: Sequence[Expr], values: np.ndarray, rows: int = 1, generator: Any = None
+) -> dict[Expr, np.ndarray]:
     """The value of every node of a ``walk``, given the state's values."""
     found: dict[Expr, np.ndarray] = {}
     with np.errstate(all="ignore"):

@@ -141,7 +141,10 @@ class Compiler:
     def _load(self, text: str, hot: bool) -> None:
         machine = self._machines[hot]
         heading = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"'
-        with llvm.create_context() as context, llvm.parse_assembly(f"{heading}\n{text}\n{_ATTRIBUTES}", context) as module:
+        with (
+            llvm.create_context() as context,
+            llvm.parse_assembly(f"{heading}\n{text}\n{_ATTRIBUTES}", context) as module,
+        ):
             code = machine.emit_object(module)
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()

@@ -156,7 +156,9 @@ def _statement_steps(statement: Statement, hot: bool, alone: Callable[[Statement
         else:
             array = leaf.array.view(np.int64) if leaf.known else leaf.array
             arguments[:, position] = array[0] if leaf.rows == 1 else array[starts]
-    kernel = compiler().request(*kernel_text(statement.writes, access, width, len(starts) == statement.rows and width == 1), hot)
+    kernel = compiler().request(
+        *kernel_text(statement.writes, access, width, len(starts) == statement.rows and width == 1), hot
+    )
     return _Steps(kernel, order, arguments, counts, [leaf.array for leaf in leaves if access[leaf] is Access.TABLE])
 
 
@@ -166,7 +168,12 @@ class Program:
     def __init__(self, instructions: Sequence[Instruction], stages: int = 1, hot: bool = True) -> None:
         self.stages = stages
         instructions = [instruction for instruction in instructions if instruction.rows]
-        spans = np.array([(np.min(i.level), np.max(i.level)) if isinstance(i.level, np.ndarray) else (i.level,) * 2 for i in instructions])
+        spans = np.array(
+            [
+                (np.min(i.level), np.max(i.level)) if isinstance(i.level, np.ndarray) else (i.level,) * 2
+                for i in instructions
+            ]
+        )
 
         def alone(statement: Statement) -> bool:
             overlapping = (spans[:, 0] <= np.max(statement.level)) & (spans[:, 1] >= np.min(statement.level))

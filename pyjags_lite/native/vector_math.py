@@ -35,7 +35,8 @@ _exponent = Primitive(
 _mantissa = Primitive(
     "mantissa",
     None,
-    llvm=_SHIFTED + f"and {{L}} {{r}}.1, splat (i64 {-(2**52)})\n sub {{L}} {{r}}.0, {{r}}.2\n bitcast {{L}} {{r}}.3 to {{T}}",
+    llvm=_SHIFTED
+    + f"and {{L}} {{r}}.1, splat (i64 {-(2**52)})\n sub {{L}} {{r}}.0, {{r}}.2\n bitcast {{L}} {{r}}.3 to {{T}}",
 )
 
 
@@ -105,8 +106,8 @@ def _rising(p: Expr) -> Expr:
 def _lgamma(x: Expr) -> Expr:
     small, z, p = _shifted(x)
     series = _polynomial(_times(1 / z, 1 / z), [b / (2 * n * (2 * n - 1)) for n, b in enumerate(_BERNOULLI, 1)])
-    stirling = _fma(z - 0.5, _log(z) - 1, _fma(series, 1 / z, ops.HALF_LOG_TWO_PI - 0.5))
-    return where(x <= 0, INF, stirling - _log(where(small, _rising(p), 1)))
+    stirling = _fma(z - 0.5, ops.log(z) - 1, _fma(series, 1 / z, ops.HALF_LOG_TWO_PI - 0.5))
+    return where(x <= 0, INF, stirling - ops.log(where(small, _rising(p), 1)))
 
 
 def _digamma(x: Expr) -> Expr:
@@ -114,7 +115,7 @@ def _digamma(x: Expr) -> Expr:
     w = _times(1 / z, 1 / z)
     series = _polynomial(w, [-b / (2 * n) for n, b in enumerate(_BERNOULLI, 1)])
     slope = _times(_fma(x, 2, 7), _polynomial(p, [720, 504, 84, 4]))
-    return _fma(w, series, _fma(1 / z, -0.5, _log(z))) - where(small, slope / _rising(p), 0)
+    return _fma(w, series, _fma(1 / z, -0.5, ops.log(z))) - where(small, slope / _rising(p), 0)
 
 
 VECTOR_VERSIONS: dict[Primitive, Callable[..., Expr]] = {

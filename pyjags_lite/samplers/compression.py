@@ -57,24 +57,34 @@ def reduce_squares(term: Term) -> Term:
     Unlike sums of cross products, this loses no digits when the data have a large mean.
     """
     coefficient, atom, rows = term
-    found = _as_square(atom) if rows > _FEWEST_ROWS_SAVED and coefficient.known and coefficient.facts.high <= 0 else None
+    found = (
+        _as_square(atom) if rows > _FEWEST_ROWS_SAVED and coefficient.known and coefficient.facts.high <= 0 else None
+    )
     if found is None:
         return term
     scale, form = found[0], split_terms(found[1], unknown_nodes(found[1]))
     width = len(form)
     labels, count = label_leaves([scale, *form], rows, (rows - _FEWEST_ROWS_SAVED) / width)
     sizes = np.bincount(labels)
-    if count * width > min(rows * 0.75, rows - _FEWEST_ROWS_SAVED) or count * sizes.max() > 8 * rows or sizes.max() < width:
+    if (
+        count * width > min(rows * 0.75, rows - _FEWEST_ROWS_SAVED)
+        or count * sizes.max() > 8 * rows
+        or sizes.max() < width
+    ):
         return term
     if not all(value.facts.finite for value in form.values()):
         return term
     order = np.argsort(labels, kind="stable")
-    design = np.stack([value.column(rows) for value in form.values()], axis=1) * np.sqrt(-coefficient.column(rows))[:, None]
+    design = (
+        np.stack([value.column(rows) for value in form.values()], axis=1) * np.sqrt(-coefficient.column(rows))[:, None]
+    )
     padded = np.zeros((count, sizes.max(), width))
     padded[labels[order], np.arange(rows) - (sizes.cumsum() - sizes)[labels[order]]] = design[order]
     factor = np.linalg.qr(padded, mode="r").transpose(2, 1, 0).reshape(width, -1)
     scale, *parts = take_all([scale, *form], np.tile(representatives(labels, count), width))
-    return Term(-ONE, scale * ops.square(total(data(c) * part for c, part in zip(factor, parts, strict=True))), count * width)
+    return Term(
+        -ONE, scale * ops.square(total(data(c) * part for c, part in zip(factor, parts, strict=True))), count * width
+    )
 
 
 def _cost(node: Expr) -> float:
@@ -85,14 +95,28 @@ def hoist(expr: Expr, rows: int, moving: set[Expr], space: Workspace) -> Expr:
     """Store the costly parts that repeat between rows, or that do not move, and read them back."""
     stored: dict[Expr, Expr] = {}
     waiting, seen = list(expr.args), set()
-    labels_of = {leaf: label_rows([leaf.array], rows, rows / 2) for leaf in leaves([expr]) if leaf.rows > 1} if rows * _cost(expr) > _LEAST_WORK_SAVED else {}
+    labels_of = (
+        {leaf: label_rows([leaf.array], rows, rows / 2) for leaf in leaves([expr]) if leaf.rows > 1}
+        if rows * _cost(expr) > _LEAST_WORK_SAVED
+        else {}
+    )
     while waiting and labels_of:
         node = waiting.pop()
-        if node in seen or node.rows == 1 or not node.args or (cost := _cost(node)) * rows < _LEAST_WORK_SAVED or cost < 6:
+        if (
+            node in seen
+            or node.rows == 1
+            or not node.args
+            or (cost := _cost(node)) * rows < _LEAST_WORK_SAVED
+            or cost < 6
+        ):
             continue
         seen.add(node)
         own = [labels_of[leaf] for leaf in leaves([node]) if leaf.rows > 1]
-        labels, count = label_rows([labels for labels, _ in own], rows, rows / 2) if all(n < rows for _, n in own) else (np.arange(rows), rows)
+        labels, count = (
+            label_rows([labels for labels, _ in own], rows, rows / 2)
+            if all(n < rows for _, n in own)
+            else (np.arange(rows), rows)
+        )
         if node not in moving or (cost * (rows - count) - 8 * rows > _LEAST_WORK_SAVED):
             stored[node] = load(space.store(take(node, representatives(labels, count)), count)[labels], node.facts)
         else:

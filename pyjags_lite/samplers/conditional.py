@@ -31,22 +31,32 @@ class Share:
         self._around, self.nodes = around, nodes
         free = around.free
         self.own = load(free.slots[nodes], free.facts)
-        same = [leaf for leaf in loads([expr]) if leaf.rows == self.own.rows and np.array_equal(leaf.array, self.own.array)]
+        same = [
+            leaf for leaf in loads([expr]) if leaf.rows == self.own.rows and np.array_equal(leaf.array, self.own.array)
+        ]
         self._sources = {self.own} | {node for node in walk([expr]) if reads_state(node) and self._is_affected(node)}
         self.terms = self._chosen_terms(substitute([expr], dict.fromkeys(same, self.own))[0])
 
     def _is_affected(self, node: Expr) -> bool:
         read = slots_read(node)
-        return bool(self._around.reaches[read].any() or (node.op is ops.pick and np.isin(read, self._around.free.slots).any()))
+        return bool(
+            self._around.reaches[read].any() or (node.op is ops.pick and np.isin(read, self._around.free.slots).any())
+        )
 
     def moving(self, *roots: Expr) -> set[Expr]:
-        return dependents(roots, lambda node: node in self._sources or (node.op is ops.pick and self._is_affected(node)))
+        return dependents(
+            roots, lambda node: node in self._sources or (node.op is ops.pick and self._is_affected(node))
+        )
 
     def _split(self, expr: Expr, multiply_out: bool = False) -> Terms:
         moving = self.moving(expr)
         whole = set()
         if self._around.free.limits is not None:  # (1 - z) * -Inf must not become -Inf + z * Inf
-            whole = {node for node in moving if node.op is ops.mul and not all(a in moving or a.facts.finite for a in node.args)}
+            whole = {
+                node
+                for node in moving
+                if node.op is ops.mul and not all(a in moving or a.facts.finite for a in node.args)
+            }
         terms = split_terms(expr, moving, whole, self.own if multiply_out else None)
         terms.pop(ONE, None)
         return terms
@@ -87,13 +97,18 @@ class Share:
         return None
 
     def is_pure(self, atom: Expr) -> bool:
-        return all(node is self.own or node.value is not None or (node.args and node.op is not ops.pick) for node in walk([atom]))
+        return all(
+            node is self.own or node.value is not None or (node.args and node.op is not ops.pick)
+            for node in walk([atom])
+        )
 
     @cached_property
     def multiplied_out(self) -> Terms:
         terms: Terms = {}
         for atom, coefficient in self.terms.items():
-            terms = add_terms(terms, scale_terms({atom: ONE} if self.is_pure(atom) else self._split(atom, True), coefficient))
+            terms = add_terms(
+                terms, scale_terms({atom: ONE} if self.is_pure(atom) else self._split(atom, True), coefficient)
+            )
         return terms
 
 
@@ -143,7 +158,15 @@ def _regrouped(expr: Expr, share: Share) -> Expr:
     """Gather what does not move in each sum, so that it can be computed once."""
     moving = share.moving(expr)
     inner = {a for node in moving if node.op not in (ops.add, ops.sub, ops.neg) for a in node.args}
-    sums = [node for node in walk([expr]) if node in inner and node in moving and node.op in (ops.add, ops.sub) and node.facts.finite and node.facts.continuous]
+    sums = [
+        node
+        for node in walk([expr])
+        if node in inner
+        and node in moving
+        and node.op in (ops.add, ops.sub)
+        and node.facts.finite
+        and node.facts.continuous
+    ]
     return substitute([expr], {node: join_terms(split_terms(node, moving)) for node in sums})[0]
 
 
@@ -151,14 +174,21 @@ def _worth_keeping(expr: Expr, moving: set[Expr]) -> list[Expr]:
     """The largest parts that do not move and take some work."""
     nodes = walk([expr])
     parts = dict.fromkeys(a for node in nodes if node in moving for a in node.args if a not in moving and a.args)
-    return [part for part in parts if part.rows > 1 and sum(node.op.cost + reads_state(node) for node in walk([part])) >= 4]
+    return [
+        part for part in parts if part.rows > 1 and sum(node.op.cost + reads_state(node) for node in walk([part])) >= 4
+    ]
 
 
-def compile_conditional(around: Neighbourhood, parts: list[tuple[Share, Terms]], atoms: list[Expr] | None = None) -> Packed:
+def compile_conditional(
+    around: Neighbourhood, parts: list[tuple[Share, Terms]], atoms: list[Expr] | None = None
+) -> Packed:
     """With ``atoms`` given, all terms are pure multiples of those, and only their coefficients are computed."""
     slots, free = around.joint.graph.space.slots, around.free
     count, own = len(free.slots), load(free.slots, free.facts)
-    pure = [{substitute([atom], {share.own: own})[0]: value for atom, value in terms.items() if share.is_pure(atom)} for share, terms in parts]
+    pure = [
+        {substitute([atom], {share.own: own})[0]: value for atom, value in terms.items() if share.is_pure(atom)}
+        for share, terms in parts
+    ]
     basis = atoms or list(dict.fromkeys(atom for terms in pure for atom in terms))
     constants = np.zeros((len(basis), count))
     coefficients, log_density = slots.reserve(constants.size, 0), slots.new(count, 0)
@@ -183,7 +213,10 @@ def compile_conditional(around: Neighbourhood, parts: list[tuple[Share, Terms]],
     refresh = around.refresh()
     if atoms is None:
         summed = join_terms({atom: load(coefficients + k * count + np.arange(count)) for k, atom in enumerate(basis)})
-        body += [*refresh, Statement(count, [Write(load(log_density), summed)], around.top, around.stage_of(np.arange(count)))]
+        body += [
+            *refresh,
+            Statement(count, [Write(load(log_density), summed)], around.top, around.stage_of(np.arange(count))),
+        ]
     programs = [Program(instructions, around.stages) for instructions in (prelude, body, refresh)]
     layout = (count, around.stages, around.bounds, free.slots.astype(np.int32), len(basis), constants)
     return Packed(Conditional(*layout, coefficients, log_density[0], *programs))  # type: ignore[call-arg, arg-type]

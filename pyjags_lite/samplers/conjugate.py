@@ -62,7 +62,9 @@ def update(state: Pointer, address: int) -> None:
                 variance = 0.5 / b
                 draw = a * variance + math.sqrt(variance) * normal(state)
             else:
-                draw = log_gamma_variate(state, a) - (math.log(b) if plan.family == _GAMMA else log_gamma_variate(state, b - a))
+                draw = log_gamma_variate(state, a) - (
+                    math.log(b) if plan.family == _GAMMA else log_gamma_variate(state, b - a)
+                )
             if math.isfinite(draw):  # it is not if the conditional is improper
                 state[slots(conditional.nodes)[node]] = draw
         run(state, conditional.refresh, stage)

@@ -28,7 +28,9 @@ def propose(around: Neighbourhood, shares: list[Share]) -> Update | Declined:
     if free.limits is None:
         return Declined("it is continuous")
     values = (free.limits[1] - free.limits[0]).max() + 1
-    if values > _MOST_ORDERED_VALUES and not (free.nodes.distribution.arrays and not free.nodes.distribution.multivariate):
+    if values > _MOST_ORDERED_VALUES and not (
+        free.nodes.distribution.arrays and not free.nodes.distribution.multivariate
+    ):
         return Declined("it has too many possible values to list")
     conditional = compile_conditional(around, [(share, share.terms) for share in shares])
     weights = around.joint.graph.space.slots.reserve((int(values) + 1) * len(free.slots), 0)

@@ -126,7 +126,9 @@ def _fixed_path(state: Pointer, plan: Plan, step: float) -> float:
     n, current, tuning = plan.size, at(state, plan.work), at(state, plan.tuning)
     end, start_energy = at(current, 5 * n + BLOCK), _energy(current, n)
     copy(end, current, 5 * n + BLOCK)
-    for _ in range(min(max(1, int(tuning[DURATION] / step * (0.7 + 0.6 * uniform(state)) + uniform(state))), 1 << MAX_DEPTH)):
+    for _ in range(
+        min(max(1, int(tuning[DURATION] / step * (0.7 + 0.6 * uniform(state)) + uniform(state))), 1 << MAX_DEPTH)
+    ):
         _leapfrog(state, plan, end, step)
         if not math.isfinite(end[5 * n]):
             break

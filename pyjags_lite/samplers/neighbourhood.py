@@ -78,7 +78,9 @@ class Neighbourhood:
         children, count = joint.dependencies.children, len(free.slots)
         size, ends, colours = children.shape[0], np.empty(count, np.int64), np.empty(count, np.int64)
         found = np.empty(2 * size, np.int32)
-        while not _visit(children.indptr, children.indices, free.slots.astype(np.int32), np.zeros(size, np.int32), found, ends):
+        while not _visit(
+            children.indptr, children.indices, free.slots.astype(np.int32), np.zeros(size, np.int32), found, ends
+        ):
             if len(found) > _MOST_PAIRS:
                 problem = f"updating {free.nodes.variable.name} one element at a time takes over {_MOST_PAIRS:,} terms a sweep"
                 raise ModelError(problem, free.nodes.span, 'Use samplers="auto" with n_adapt of 100 or more.')

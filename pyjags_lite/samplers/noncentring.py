@@ -61,7 +61,9 @@ def _prior(joint: Joint, free: Free) -> tuple[Expr, Expr] | None:
     if nodes.distribution.name not in _PRIORS or nodes.censoring.ends or nodes.truncation.ends:
         return None
     rows = np.searchsorted(nodes.slots[0], free.elements)
-    centre, precision = _PRIORS[nodes.distribution.name](*[joint.inliner.expression(take(p.expr, rows)) for p in nodes.parameters])
+    centre, precision = _PRIORS[nodes.distribution.name](
+        *[joint.inliner.expression(take(p.expr, rows)) for p in nodes.parameters]
+    )
     return centre, precision
 
 

@@ -37,7 +37,9 @@ def rough_slots(joint: Joint) -> np.ndarray:
         if isinstance(step, RoutineCall):
             seeds += step.read() if step.routine.backward is None else []
             continue
-        inner: list[Expr] = [a for node in walk([step.expr]) if node.op in _ROUGH or node.op is ops.pick for a in node.args]
+        inner: list[Expr] = [
+            a for node in walk([step.expr]) if node.op in _ROUGH or node.op is ops.pick for a in node.args
+        ]
         seeds += [slots_read(node) for node in walk(inner) if reads_state(node)]
     return joint.dependencies.ancestors(*seeds)
 
@@ -47,7 +49,12 @@ def propose(joint: Joint, block: Sequence[Free], summed: Summed) -> Nuts:
     moved = joint.dependencies.descendants(*[free.slots for free in block])
     found = [find_effects(joint, free, moved) for free in block]
     effects = [group for group in found if group]
-    coordinates = np.concatenate([np.zeros(0, np.int32), *[group.coordinates if group else free.slots for free, group in zip(block, found, strict=True)]])
+    coordinates = np.concatenate(
+        [
+            np.zeros(0, np.int32),
+            *[group.coordinates if group else free.slots for free, group in zip(block, found, strict=True)],
+        ]
+    )
     factors = [*summed.factors, *[(group.log_jacobian, len(group.coordinates)) for group in effects]]
     steps = [*joint.stored, *summed.steps, *[group.definition for group in effects]]
     objective = build_objective(slots, coordinates, factors, steps, joint.is_stored)
@@ -55,10 +62,17 @@ def propose(joint: Joint, block: Sequence[Free], summed: Summed) -> Nuts:
     slots.reserve(-slots.size % BLOCK)
     metric = slots.reserve(size + 2 * h.MAX_RANK + _most_directions(len(coordinates)) * size, 0)
     work = slots.reserve(h.POINTS * (5 * size + BLOCK) + h.VECTORS * size, 0)
-    programs = (objective.prelude, objective.forward, objective.gradient, Program([group.description for group in effects]))
+    programs = (
+        objective.prelude,
+        objective.forward,
+        objective.gradient,
+        Program([group.description for group in effects]),
+    )
     redraw = (sampler_address(summed.redraw.function), summed.redraw.plan) if summed.redraw else (0, 0)
     layout = (watched.astype(np.int32), len(watched), slots.reserve(h.TUNING_SIZE, 0), metric, work)
-    plan = h.Plan(len(coordinates), size, coordinates.astype(np.int32), objective.log_density, *programs, *layout, *redraw)  # type: ignore[call-arg, arg-type]
+    plan = h.Plan(
+        len(coordinates), size, coordinates.astype(np.int32), objective.log_density, *programs, *layout, *redraw
+    )  # type: ignore[call-arg, arg-type]
     reason = "the density is smooth in these nodes, so its gradient can move them all at once"
     if effects:
         names = ", ".join(dict.fromkeys(group.free.nodes.variable.name for group in effects))
@@ -128,12 +142,16 @@ class Nuts(Update):
             self._set_metric(state, metric)
             tuning[h.STEP] = max(tuning[h.STEP], 0.3 * plan.count**-0.25) if progress < 0.15 else tuning[h.STEP]
             if progress == _LAST_METRIC:
-                tuning[h.DURATION] = math.pi / 2 * min(math.sqrt((draws.var(axis=0) / metric.marginal_variances()).max()), 3)
+                tuning[h.DURATION] = (
+                    math.pi / 2 * min(math.sqrt((draws.var(axis=0) / metric.marginal_variances()).max()), 3)
+                )
         self.forget(state)
 
     def struggles(self, state: State) -> bool:
         tuning = self.tuning(state)
-        return bool(tuning[h.DIVERGENCES] > 0.03 * tuning[h.ITERATIONS] or tuning[h.LEAPFROGS] > 300 * tuning[h.ITERATIONS])
+        return bool(
+            tuning[h.DIVERGENCES] > 0.03 * tuning[h.ITERATIONS] or tuning[h.LEAPFROGS] > 300 * tuning[h.ITERATIONS]
+        )
 
     def _tune_duration(self, state: State, draws: np.ndarray) -> None:
         """Lengthen the paths if some coordinate still remembers its last value; hand back to NUTS if that is far off."""
@@ -155,9 +173,14 @@ class Nuts(Update):
 
     def _set_metric(self, state: State, metric: Metric) -> None:
         plan, rank = self._plan, len(metric.variances)
-        state.values[plan.metric : plan.metric + plan.count], rest = metric.scale, state.values[plan.metric + plan.size :]
+        state.values[plan.metric : plan.metric + plan.count], rest = (
+            metric.scale,
+            state.values[plan.metric + plan.size :],
+        )
         rest[:rank], rest[h.MAX_RANK : h.MAX_RANK + rank] = metric.variances - 1, metric.variances**-0.5 - 1
-        rest[2 * h.MAX_RANK : 2 * h.MAX_RANK + rank * plan.size].reshape(rank, plan.size)[:, : plan.count] = metric.directions
+        rest[2 * h.MAX_RANK : 2 * h.MAX_RANK + rank * plan.size].reshape(rank, plan.size)[:, : plan.count] = (
+            metric.directions
+        )
         self.tuning(state)[h.RANK] = rank
 
     def _with_gradients(self, state: State, positions: np.ndarray) -> np.ndarray:
@@ -200,7 +223,11 @@ class Nuts(Update):
             self._reparameterised(state, np.hstack([np.zeros((1, 2 * plan.size)), watched]))
         position = self._position(state)
         slope = np.nan_to_num(self._with_gradients(state, position[None])[0, plan.size : plan.size + plan.count])
-        curvature = abs(self._curvatures(state, position, 1e-6 / np.sqrt(1 + abs(slope)) + 1e-9 * abs(position), np.arange(plan.count)))
+        curvature = abs(
+            self._curvatures(
+                state, position, 1e-6 / np.sqrt(1 + abs(slope)) + 1e-9 * abs(position), np.arange(plan.count)
+            )
+        )
         self._set_metric(state, diagonal(1 / np.sqrt(np.maximum(curvature, np.minimum(abs(slope), 1)) + 1e-2)))
 
     def _reparameterised(self, state: State, records: np.ndarray) -> np.ndarray:
@@ -210,9 +237,15 @@ class Nuts(Update):
         measured = []
         for group in self.effects:
             precision, known = state.values[group.table[[2, 4]]]
-            measured.append(np.maximum(self._curvatures(state, position, steps, self._members(group)) * (precision + known) - precision, 0))
+            measured.append(
+                np.maximum(
+                    self._curvatures(state, position, steps, self._members(group)) * (precision + known) - precision, 0
+                )
+            )
         positions, first = records[:, : plan.count].copy(), 2 * plan.size
         for group, curvature in zip(self.effects, measured, strict=True):
             watched = records[:, first : (first := first + len(group.watched))]
-            positions[:, self._members(group)] = retune(group, state.values, watched, np.nan_to_num(curvature, posinf=0))
+            positions[:, self._members(group)] = retune(
+                group, state.values, watched, np.nan_to_num(curvature, posinf=0)
+            )
         return self._with_gradients(state, positions)

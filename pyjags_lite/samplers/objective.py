@@ -37,7 +37,11 @@ def _fused(steps: Iterable[Step]) -> list[list[Step]]:
     for step in steps:
         plain = isinstance(step, Definition) and isinstance(step.level, int)
         groups.setdefault((step.level, step.rows) if plain else step, []).append(step)
-    return [group[first : first + 2 * _MOST_FUSED] for group in groups.values() for first in range(0, len(group), 2 * _MOST_FUSED)]
+    return [
+        group[first : first + 2 * _MOST_FUSED]
+        for group in groups.values()
+        for first in range(0, len(group), 2 * _MOST_FUSED)
+    ]
 
 
 def forward_instructions(steps: Iterable[Step]) -> list[Instruction]:
@@ -58,7 +62,9 @@ class _Builder:
         self._find_active()
 
     def _find_active(self) -> None:
-        self._active = Dependencies(self._space.steps, self._slots.size).descendants(self._coordinates)[: self._slots.size]
+        self._active = Dependencies(self._space.steps, self._slots.size).descendants(self._coordinates)[
+            : self._slots.size
+        ]
 
     def _is_active(self, node: Expr) -> bool:
         read = slots_read(node)
@@ -88,14 +94,20 @@ class _Builder:
     def _adjoint_writes(self, seeded: list[tuple[Expr, Expr]], known: dict[Expr, Expr]) -> list[Write]:
         partials = gradient(seeded, self._is_active)
         values = substitute(list(partials.values()), known)
-        return [Write(target, value, adds=True, to_adjoint=True) for target, value in zip(partials, values, strict=True)]
+        return [
+            Write(target, value, adds=True, to_adjoint=True) for target, value in zip(partials, values, strict=True)
+        ]
 
     def _backward(self, group: list[Step], mirror: int) -> Instruction:
         first = group[0]
         if isinstance(first, RoutineCall):
             return replace(first.instruction(), function=first.routine.backward, level=mirror - first.level)
         definitions = [step for step in group if isinstance(step, Definition)]
-        results = {step.expr: load(step.slots, step.expr.facts) for step in definitions if step.expr.args and step.expr.rows == step.rows}
+        results = {
+            step.expr: load(step.slots, step.expr.facts)
+            for step in definitions
+            if step.expr.args and step.expr.rows == step.rows
+        }
         writes = self._adjoint_writes([(step.expr, adjoint(step.slots)) for step in definitions], results)
         writes += [Write(load(step.slots), literal(0), to_adjoint=True) for step in definitions]
         return Statement(first.rows, writes, mirror - first.level)
@@ -115,12 +127,19 @@ class _Builder:
         groups, top, log_density = _fused(steps), level_after(steps), self._slots.reserve(1, 0)
         forward = [_forward(group) for group in groups]
         middle = [
-            Statement(rows, [Write(load([log_density]), expr, adds=True), *self._adjoint_writes([(expr, ONE)], {})], top)
+            Statement(
+                rows, [Write(load([log_density]), expr, adds=True), *self._adjoint_writes([(expr, ONE)], {})], top
+            )
             for expr, rows in summands
         ]
         differentiable = [group for group in groups if isinstance(group[0], Definition) or group[0].routine.backward]
         backward = [self._backward(group, 2 * top) for group in differentiable]
-        return Objective(Program(forward_instructions(prelude)), Program(forward), Program([*forward, *middle, *backward]), log_density)
+        return Objective(
+            Program(forward_instructions(prelude)),
+            Program(forward),
+            Program([*forward, *middle, *backward]),
+            log_density,
+        )
 
 
 def build_objective(

@@ -60,8 +60,12 @@ def automatic_updates(joint: Joint) -> list[Update]:
     updates: list[Update] = []
     if left := _without(discrete, _marked(joint, summed.free)):
         # Discrete neighbours change a node's conditional at every sweep. An exact draw follows that; a metric cannot.
-        shaken = joint.dependencies.ancestors(joint.dependencies.descendants(*[free.slots for free in left]).nonzero()[0])
-        clear = ~joint.dependencies.ancestors(joint.dependencies.descendants(*[free.slots for free in summed.free]).nonzero()[0])
+        shaken = joint.dependencies.ancestors(
+            joint.dependencies.descendants(*[free.slots for free in left]).nonzero()[0]
+        )
+        clear = ~joint.dependencies.ancestors(
+            joint.dependencies.descendants(*[free.slots for free in summed.free]).nonzero()[0]
+        )
         updates = gibbs_updates(joint, _without(block, ~(shaken & clear)), only_conjugate=True)
         block = _without(block, _marked(joint, [free for update in updates for free in update.moves]))
     planned = _marked(joint, [*block, *summed.free, *[free for update in updates for free in update.moves]])

@@ -37,7 +37,11 @@ class Repair:
         body = around.refresh()
         for factor, rows, nodes in around.factors:
             fault = ~(abs(ops.opaque(take(factor.expr, rows))) < INF)
-            body.append(Statement(len(rows), [Write(load(self._work[0, nodes]), fault, adds=True)], around.top, around.stage_of(nodes)))
+            body.append(
+                Statement(
+                    len(rows), [Write(load(self._work[0, nodes]), fault, adds=True)], around.top, around.stage_of(nodes)
+                )
+            )
         limits = 0 if self._free.limits is None else np.ascontiguousarray(self._free.limits)
         layout = (around.bounds, self._free.slots.astype(np.int32), limits, self._work[0, 0])
         self._plan = Packed(_Plan(count, around.stages, *layout, Program(body, around.stages, hot=False)))  # type: ignore[arg-type]
@@ -76,7 +80,12 @@ def _proposal(state: Pointer, plan: _Plan, node: int, value: float, first: float
 def _sweep(state: Pointer, address: int, homing: int) -> None:
     plan = unpack(address, _Plan)
     count, nodes, faults = plan.count, slots(plan.nodes), at(state, plan.work)
-    movable, first, before, previous = at(faults, count), at(faults, 2 * count), at(faults, 3 * count), at(faults, 4 * count)
+    movable, first, before, previous = (
+        at(faults, count),
+        at(faults, 2 * count),
+        at(faults, 3 * count),
+        at(faults, 4 * count),
+    )
     for stage in range(plan.stages):
         for phase in range(3):  # count the faults and propose; count again and decide; bring stored values up to date
             for node in range(words(plan.bounds)[stage], words(plan.bounds)[stage + 1]):

@@ -74,7 +74,13 @@ class _Nodes:
         reads = [leaf for leaf in factor.reads() if leaf.op is LOAD and (self.number[leaf.array] >= 0).any()]
         nodes = np.array([self.number[leaf.column(factor.rows)] for leaf in reads], np.intp).reshape(-1, factor.rows)
         last = nodes.max(axis=0, initial=-1)
-        return _Touch(factor, reads, nodes, np.minimum(np.where(nodes < 0, last, nodes).min(axis=0, initial=len(self.slots)), last), last)
+        return _Touch(
+            factor,
+            reads,
+            nodes,
+            np.minimum(np.where(nodes < 0, last, nodes).min(axis=0, initial=len(self.slots)), last),
+            last,
+        )
 
     def tangled(self) -> np.ndarray:
         """Link the nodes into chains, or return some that do not form them."""
@@ -86,7 +92,9 @@ class _Nodes:
         first, last = np.hstack(pairs)
         preceding, sizes = self.following.copy(), np.array(self.values)[self.group]
         self.following[first], preceding[last] = last, first
-        forked = (self.following[first] != last) | (preceding[last] != first) | (sizes[first] * sizes[last] > _MOST_CELLS)
+        forked = (
+            (self.following[first] != last) | (preceding[last] != first) | (sizes[first] * sizes[last] > _MOST_CELLS)
+        )
         return np.concatenate([first[forked], last[forked]])
 
 
@@ -97,14 +105,19 @@ def _values(free: Free) -> int:
 def propose(joint: Joint, discrete: Sequence[Free]) -> Summed:
     """Sum out as many of the groups as can be."""
     hidden = np.zeros(joint.graph.space.slots.size, bool)  # read where a value cannot be substituted
-    for slots in [*[s for step in joint.stored for s in step.read()], *[slots_read(r) for f in joint.factors for r in f.reads() if r.op is ops.pick]]:
+    for slots in [
+        *[s for step in joint.stored for s in step.read()],
+        *[slots_read(r) for f in joint.factors for r in f.reads() if r.op is ops.pick],
+    ]:
         hidden[slots] = True
     groups = [free for free in discrete if _values(free) <= _MOST_VALUES and not hidden[free.slots].any()]
     while groups:
         nodes = _Nodes(joint, groups)
         if not len(tangled := nodes.tangled()):
             return _Summer(joint, nodes).summed
-        groups.remove(min((groups[number] for number in np.unique(nodes.group[tangled])), key=lambda free: len(free.slots)))
+        groups.remove(
+            min((groups[number] for number in np.unique(nodes.group[tangled])), key=lambda free: len(free.slots))
+        )
     return Summed([(factor.expr, factor.rows) for factor in joint.factors])
 
 
@@ -114,7 +127,9 @@ class _Summer:
         self._width = max(nodes.values)
         self.summed = Summed([], nodes.groups, self._space.steps)
         # What each factor contributes to the table of a group, or of a pair of groups, keyed by the first node.
-        parts: dict[tuple[int, ...], list[tuple[_Touch, np.ndarray]]] = {(group,): [] for group in range(len(nodes.groups))}
+        parts: dict[tuple[int, ...], list[tuple[_Touch, np.ndarray]]] = {
+            (group,): [] for group in range(len(nodes.groups))
+        }
         for touch in nodes.touches:
             _, _, read, first, last = touch
             columns = [*np.where(read < 0, 0, 1 + (read != first)), nodes.group[first], nodes.group[last]]
@@ -170,7 +185,9 @@ class _Summer:
             sums += map(load, self._space.sum_by(self._space.store(total(long), len(members)), members, count))
         return total(sums)
 
-    def _stored(self, tables: dict[tuple[int, ...], dict[tuple[int, ...], Expr]]) -> tuple[np.ndarray, np.ndarray, range]:
+    def _stored(
+        self, tables: dict[tuple[int, ...], dict[tuple[int, ...], Expr]]
+    ) -> tuple[np.ndarray, np.ndarray, range]:
         """Slots of the likelihoods (node, value) and (node, value, next value), and the range that they lie in."""
         space, count = self._space, len(self._nodes.slots)
         own, moves = np.full((count, self._width), ZERO_SLOT), np.full((count, self._width, self._width), ZERO_SLOT)
@@ -193,29 +210,54 @@ class _Summer:
         preceding[following[following >= 0]] = (following >= 0).nonzero()[0]
         # Number the links from the chains' ends backwards, merging the nodes whose tails agree.
         kind = label_rows([own[:, 0], moves[:, 0, 0]], count)[0]
-        link_of, chain_of, layer, examples, total_links = np.zeros(count, np.intp), np.arange(count), (following < 0).nonzero()[0], [], 0
+        link_of, chain_of, layer, examples, total_links = (
+            np.zeros(count, np.intp),
+            np.arange(count),
+            (following < 0).nonzero()[0],
+            [],
+            0,
+        )
         while len(layer):
             if examples:
                 chain_of[layer] = chain_of[following[layer]]
             share = len(examples) < _DEEPEST_SHARED
-            labels, distinct = label_rows([kind[layer], link_of[following[layer]]], len(layer)) if share else (np.arange(len(layer)), len(layer))
+            labels, distinct = (
+                label_rows([kind[layer], link_of[following[layer]]], len(layer))
+                if share
+                else (np.arange(len(layer)), len(layer))
+            )
             link_of[layer], total_links = total_links + labels, total_links + distinct
             examples.append(layer[representatives(labels, distinct)])
             layer = preceding[layer][preceding[layer] >= 0]
         example, ends = np.concatenate(examples), len(examples[0])
         outputs = space.slots.new(1 + (total_links - ends) * k, None if total_links > ends else 0)
         belief = np.vstack([own[example[:ends]], outputs[1:].reshape(-1, k)])
-        tables = [np.ascontiguousarray(t, np.int32) for t in (own[example], moves[example], belief, link_of[following[example]])]
+        tables = [
+            np.ascontiguousarray(t, np.int32)
+            for t in (own[example], moves[example], belief, link_of[following[example]])
+        ]
         uses, scales = np.bincount(link_of).astype(float), space.slots.reserve(total_links, 1)
         links = Packed(chains.Links(inputs.start, k, ends, total_links, *tables, uses, scales))  # type: ignore[call-arg, arg-type]
         if total_links > ends:
-            space.steps.append(RoutineCall(_CHAINS, np.array([inputs.start]), outputs[:1], len(inputs), len(outputs), links.address))
+            space.steps.append(
+                RoutineCall(_CHAINS, np.array([inputs.start]), outputs[:1], len(inputs), len(outputs), links.address)
+            )
         heads, weights = np.unique(link_of[preceding < 0], return_counts=True)
         likelihood = total(load(slots, _WEIGHT) for slots in belief[heads].T)
         self.summed.factors += [(data(weights) * ops.log(likelihood), len(heads)), (space.read(outputs[:1]), 1)]
         order = np.argsort(chain_of, kind="stable")
-        layout = (nodes.slots[order].astype(np.int32), link_of[order].astype(np.int32), nodes.limits[0, order], space.slots.reserve(k, 0))
+        layout = (
+            nodes.slots[order].astype(np.int32),
+            link_of[order].astype(np.int32),
+            nodes.limits[0, order],
+            space.slots.reserve(k, 0),
+        )
         method, reason = "summed out, then redrawn", "each has few values and meets no other such node in a factor"
         if total_links > ends:
-            method, reason = "forward filtering, backward sampling", "they form chains, which are summed out and then redrawn whole"
-        self.summed.redraw = Update(method, reason, nodes.groups, chains.redraw, Packed(chains.Draws(links, count, *layout)))  # type: ignore[call-arg, arg-type]
+            method, reason = (
+                "forward filtering, backward sampling",
+                "they form chains, which are summed out and then redrawn whole",
+            )
+        self.summed.redraw = Update(
+            method, reason, nodes.groups, chains.redraw, Packed(chains.Draws(links, count, *layout))
+        )  # type: ignore[call-arg, arg-type]

@@ -32,7 +32,9 @@ def _product(a: Terms, b: Terms) -> Terms:
     return product
 
 
-def split_terms(expr: Expr, moving: Container[Expr], whole: Container[Expr] = (), linear_in: Expr | None = None) -> Terms:
+def split_terms(
+    expr: Expr, moving: Container[Expr], whole: Container[Expr] = (), linear_in: Expr | None = None
+) -> Terms:
     """Write ``expr`` as a sum of terms, leaving the nodes in ``whole`` unsplit.
 
     Products of sums that are linear in the atom ``linear_in`` are multiplied out.
