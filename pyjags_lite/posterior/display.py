@@ -16,13 +16,13 @@ _FORMATS = {"mcse": "{:.2g}", "ess_bulk": "{:.0f}", "ess_tail": "{:.0f}", "r_hat
 
 
 def as_text(samples: Samples) -> str:
-    return "\n".join([_heading(samples), _table(samples).to_string(), *_remarks(samples)])
+    return "\n".join([heading(samples), _table(samples).to_string(), *_remarks(samples)])
 
 
 def as_html(samples: Samples) -> str:
-    heading, remarks = escape(_heading(samples)), "<br>".join(map(escape, _remarks(samples)))
+    title, remarks = escape(heading(samples)), "<br>".join(map(escape, _remarks(samples)))
     return (
-        f"<div><p><strong>{heading}</strong></p>{_table(samples).to_html(escape=True, border=0)}<p>{remarks}</p></div>"
+        f"<div><p><strong>{title}</strong></p>{_table(samples).to_html(escape=True, border=0)}<p>{remarks}</p></div>"
     )
 
 
@@ -30,7 +30,7 @@ def _counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _heading(samples: Samples) -> str:
+def heading(samples: Samples) -> str:
     return (
         f"Samples: {_counted(len(samples.columns), 'column')}, {_counted(samples.n_chains, 'chain')} of "
         f"{_counted(samples.n_draws, 'draw')} (iterations {samples.iterations[0]} to {samples.iterations[-1]})"
@@ -39,6 +39,10 @@ def _heading(samples: Samples) -> str:
 
 def _table(samples: Samples) -> pd.DataFrame:
     summary = samples.summary(names=samples.columns[:_MOST_ROWS] if len(samples.columns) > _MOST_ROWS else None)
+    return formatted(summary)
+
+
+def formatted(summary: pd.DataFrame) -> pd.DataFrame:
     return summary.apply(lambda statistic: statistic.map(_FORMATS.get(statistic.name, "{:.4g}").format))
 
 
