@@ -39,36 +39,54 @@ def _is_certain(factor: Factor, row: int) -> bool:
     return constant is not None and constant.value == -np.inf
 
 
-def impossible_start(joint: Joint, state: State, faults: np.ndarray, certain_only: bool) -> JagsError | None:
+def _rows_in(joint: Joint, faults: np.ndarray) -> list[tuple[Factor, int]]:
+    marked = np.zeros(joint.graph.space.slots.size, bool)
+    marked[faults] = True
+    return [(factor, int(row)) for factor in joint.factors for row in marked[factor.slots].nonzero()[0][:20]]
+
+
+def impossible_data(joint: Joint, state: State, faults: np.ndarray) -> JagsError | None:
+    """An error about one of the factor slots in ``faults`` that no start could mend, if there is one."""
+    certain = next((pair for pair in _rows_in(joint, faults) if _is_certain(*pair)), None)
+    return _explain(joint, state, *certain, "") if certain else None
+
+
+def no_start_found(joint: Joint, state: State, faults: np.ndarray) -> JagsError:
     """An error about one of the factor slots in ``faults``, preferring one that is about the data."""
-    found = [(factor, int(row)) for factor in joint.factors for row in np.isin(factor.slots, faults).nonzero()[0][:20]]
-    certain = [(factor, row) for factor, row in found if _is_certain(factor, row)]
-    if certain_only and not certain:
-        return None
-    factor, row = (certain or sorted(found, key=lambda pair: not pair[0].observed))[0]
+    factor, row = min(_rows_in(joint, faults), key=lambda pair: not pair[0].observed)
+    searched = " No starting values were found that make it possible; if you know some, give them as inits."
+    moves = joint.dependencies.descendants(joint.coordinates)[factor.slots[row]]
+    return _explain(joint, state, factor, row, searched * bool(moves))
+
+
+def _explain(joint: Joint, state: State, factor: Factor, row: int, more: str) -> JagsError:
     subject, origin, variables = int(factor.subjects[row]), factor.origin, joint.graph.variables
-    searched = (
-        "" if certain else " No starting values were found that make it possible; if you know some, give them as inits."
-    )
     if not isinstance(origin, Nodes):
         problem = f"{variables.name_of(subject)} is {state.values[subject]:g}, which {origin.function} cannot give here"
-        return DataError(problem, origin.span, f"Check the data against its arguments.{searched}")
+        return DataError(problem, origin.span, f"Check the data against its arguments.{more}")
     one = origin.take((origin.slots[0] == subject).nonzero()[0])
     _fill_in(joint, one, state)
     if not value_of(as_expr(one.law().valid), state.values).all():
-        return ModelError(one.describe_invalid(0, state.values), one.span, one.advice() + searched)
-    values = ", ".join(f"{value:g}" for value in state.values[one.slots[:8, 0]])
-    verdict = "has infinite density" if state.values[factor.slots[row]] == np.inf else "is impossible"
-    value = "its interval" if factor.censored else f"c({values})" if len(one.slots) > 1 else values
-    problem = (
-        f"{one.name(0)} is {'in ' * factor.censored}{value}, which {verdict} under {one.describe_law(0, state.values)}"
-    )
-    cure = (
-        "Check that value in the data, and that the distribution suits it."
-        if factor.observed
-        else "Check its bounds and parameters."
-    )
-    return DataError(problem, one.span, cure + searched)
+        return ModelError(one.describe_invalid(0, state.values), one.span, one.advice() + more)
+    law = one.describe_law(0, state.values)
+    if one.censored_by is not None:
+        witness = int(one.censored_by[0])
+        problem = f"{variables.name_of(witness)} is {state.values[witness]:g}, "
+        problem += f"which puts {one.name(0)} in an interval that is impossible under {law}"
+        return DataError(problem, joint.graph.span_of(witness), f"Check that value and its limits in the data.{more}")
+    if factor.censored or (not factor.observed and (one.truncation.ends or one.censoring.ends)):
+        problem = f"{one.name(0)} has no possible value under {law}"
+        return ModelError(problem, one.span, f"Check its bounds and parameters.{more}")
+    values = ", ".join(f"{value:.10g}" for value in state.values[one.slots[:8, 0]]) + ", ..." * (len(one.slots) > 8)
+    infinite = state.values[factor.slots[row]] == np.inf
+    problem = f"{one.name(0)} is {f'c({values})' if len(one.slots) > 1 else values}, "
+    problem += f"which {'has infinite density' if infinite else 'is impossible'} under {law}"
+    if not factor.observed:
+        return ModelError(problem, one.span, f"Check its parameters.{more}")
+    if infinite:
+        cure = "Move it off the boundary, treat it as censored, or use a distribution that allows it."
+        return DataError(problem, one.span, cure)
+    return DataError(problem, one.span, f"Check that value in the data, and that the distribution suits it.{more}")
 
 
 def undefined_value(joint: Joint, state: State, steps: Sequence[Step]) -> JagsError | None:

@@ -43,7 +43,8 @@ def _slots_for(graph: Graph, variable: Variable, given: np.ndarray) -> np.ndarra
     wrong = graph.variables.roles()[targets] != Role.STOCHASTIC
     if wrong.any():
         slot = int(slots[wrong.argmax()])
-        problem = f"{variable.element(slot)} has an initial value, but {_NOT_A_PARAMETER[variable.roles[slot - variable.first]]}"
+        reason = _NOT_A_PARAMETER[variable.roles[slot - variable.first]]
+        problem = f"{variable.element(slot)} has an initial value, but {reason}"
         cure = "Only unobserved stochastic nodes take initial values. Leave it out, or make that element missing."
         raise DataError(problem, graph.span_of(slot), cure)
     return targets
@@ -73,7 +74,8 @@ def offered_values(compiled: Compiled, inits: Values) -> np.ndarray:
         if values.size == 1 and np.isnan(values).all():
             continue
         if dropped(values.shape) != dropped(variable.shape):
-            problem = f"the initial value for {name} is {describe_shape(dropped(values.shape))}, but {variable.describe_extent()}"
+            given = describe_shape(dropped(values.shape))
+            problem = f"the initial value for {name} is {given}, but {variable.describe_extent()}"
             raise DataError(
                 problem, graph.span_of(variable.first), "Give the whole array, with NaN where no value is wanted."
             )

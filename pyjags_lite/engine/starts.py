@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import warnings
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from pyjags_lite.engine.diagnosis import impossible_start
+from pyjags_lite.engine.diagnosis import impossible_data, no_start_found
 from pyjags_lite.engine.inits import originals
 from pyjags_lite.errors import JagsWarning
 from pyjags_lite.graph.joint import Joint
@@ -24,6 +25,12 @@ _LOCATION_FAMILIES = ("dnorm", "dt", "dlogis", "ddexp", "dlnorm", "dmnorm", "dmn
 _PATIENCE, _SWEEPS_AT_A_TIME = 30, 20
 
 
+class _Attempt(NamedTuple):
+    faults: int  # factors that are not finite
+    cost: float  # minus the sum of the others
+    values: np.ndarray
+
+
 class Starter:
     def __init__(self, joint: Joint) -> None:
         self._joint, self._graph = joint, joint.graph
@@ -38,28 +45,24 @@ class Starter:
         wanted = np.where(np.isnan(offered), self._locations(len(offered), generator), offered)
         for free in joint.free:
             state.values[free.offered] = wanted[free.nodes.slots]
-        best: tuple[int, float, np.ndarray] | None = None
-        for jitter in _JITTERS:
-            state.values[self._graph.jitter] = jitter
-            self._start.run(state, generator)
-            faults, score = (
-                len(self._faults(state)),
-                float(np.nan_to_num(state.values[self._terms], nan=0, posinf=0, neginf=0).sum()),
-            )
+        best = self._attempt(state, _JITTERS[0], generator)
+        for jitter in _JITTERS[1:]:
+            attempt = self._attempt(state, jitter, generator)
             # A smaller jitter must be clearly better, so that chains start apart where they safely can.
-            if (
-                best is not None
-                and (faults, -score + 20 + len(joint.coordinates)) >= (best[0], -best[1])
-                and not best[0]
-            ):
+            if not best.faults and (attempt.faults or attempt.cost >= best.cost - 20 - len(joint.coordinates)):
                 break
-            if best is None or (faults, -score) < (best[0], -best[1]):
-                best = faults, score, state.values.copy()
-        assert best is not None
-        state.values[:] = best[2]
-        if best[0]:
+            best = min(best, attempt, key=lambda one: (one.faults, one.cost))
+        state.values[:] = best.values
+        if best.faults:
             self._repair(state, offered)
         self._warn(state, offered)
+
+    def _attempt(self, state: State, jitter: float, generator: np.random.Generator) -> _Attempt:
+        state.values[self._graph.jitter] = jitter
+        self._start.run(state, generator)
+        faults, terms = self._faults(state), state.values[self._terms]
+        with np.errstate(over="ignore"):
+            return _Attempt(len(faults), -float(terms[np.isfinite(terms)].sum()), state.values.copy())
 
     def _faults(self, state: State) -> np.ndarray:
         self._factors.run(state)
@@ -71,7 +74,7 @@ class Starter:
 
     def _repair(self, state: State, offered: np.ndarray) -> None:
         """Move latent counts first, then other nodes, and what the user gave only as a last resort."""
-        if error := impossible_start(self._joint, state, self._faults(state), certain_only=True):
+        if error := impossible_data(self._joint, state, self._faults(state)):
             raise error
         repairs = self._repairs
         state.grow()
@@ -89,12 +92,15 @@ class Starter:
                 repair.sweep(state, homing=True)
             if not len(faults_left := self._faults(state)):
                 return
-        raise impossible_start(self._joint, state, faults_left, certain_only=False)  # type: ignore[misc]
+        raise no_start_found(self._joint, state, faults_left)
 
     def _warn(self, state: State, offered: np.ndarray) -> None:
         variables = self._graph.variables
         if len(broken := self._fixed_terms[~np.isfinite(state.values[self._fixed_terms])]):
-            error = impossible_start(self._joint, state, broken, certain_only=False)
+            for factor in self._joint.factors:  # JAGS overlooks impossible data here, but nothing else can be drawn
+                if not factor.observed and len(unusable := np.intersect1d(factor.slots, broken)):
+                    raise no_start_found(self._joint, state, unusable)
+            error = no_start_found(self._joint, state, broken)
             warnings.warn(f"{error}\nNothing unknown depends on it, so the run goes on.", JagsWarning, 5)
         elements = np.concatenate([self._joint.coordinates[:0], *[free.elements for free in self._joint.free]])
         if not len(given := elements[~np.isnan(offered[elements])]):
@@ -135,14 +141,9 @@ class Starter:
             means = originals(graph, means)
             for call in graph.space.steps:
                 if isinstance(call, RoutineCall) and call.routine.permutes:
-                    inputs = dict(
-                        zip(
-                            (call.slots[:, None] + np.arange(call.size)).ravel().tolist(),
-                            call.read()[0].tolist(),
-                            strict=True,
-                        )
-                    )
-                    means = originals(graph, np.vectorize(lambda slot, inputs=inputs: inputs.get(slot, slot))(means))
+                    inputs = np.arange(graph.space.slots.size)
+                    inputs[(call.slots[:, None] + np.arange(call.size)).ravel()] = call.read()[0]
+                    means = originals(graph, inputs[means])
             if np.isin(means, self._joint.coordinates).any() and means.max() < graph.space.slots.size:
                 found.append((nodes, means))
         return found

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 
 import numpy as np
 
-from pyjags_lite.errors import DataError, ModelError, did_you_mean
+from pyjags_lite.errors import DataError, ModelError
 from pyjags_lite.formats import Values
 from pyjags_lite.graph.joint import Joint, build_joint
 from pyjags_lite.graph.labels import Coding, code_labels
-from pyjags_lite.graph.unroll import Graph, Nested, flatten, unroll
-from pyjags_lite.graph.variables import Role
+from pyjags_lite.graph.statements import Nested, flatten
+from pyjags_lite.graph.unroll import Graph, unroll
 from pyjags_lite.native.evaluate import Evaluation
 from pyjags_lite.native.memory import State
 from pyjags_lite.syntax import tree
@@ -61,33 +63,37 @@ def _check_response_is_named(
     if not unused:
         return
     used = set().union(*[nested.names_used() - {nested.name} for nested in relations])
-    unobserved = [nodes for nodes in graph.nodes if nodes.variable.name not in data]
-    childless = [nodes for nodes in unobserved if nodes.variable.name not in used] or unobserved[-1:]
-    nothing_observed = not any((variable.roles == Role.OBSERVED).any() for variable in graph.variables)
-    meant_so = len(unobserved) < len(graph.nodes)
-    for nodes in sorted(childless, key=lambda nodes: not _resembling(nodes.variable.name, unused)):
-        name = nodes.variable.name
-        similar = _resembling(name, unused) if name not in used else []
-        if similar or (nothing_observed and not meant_so):
-            others = similar or unused
-            problem = (
-                f"{name} is not in the data, but the data have {', '.join(others[:8])}, which the model does not use"
-            )
-            cure = f"If {others[0] if similar else 'one of them'} is {name}, rename it. If {name} is meant to be unobserved, give it in the data as None."
-            raise DataError(problem, nodes.span, cure)
+    stochastic = [item.relation for item in graph.placed if isinstance(item.relation, tree.Stochastic)]
+    unobserved = [relation for relation in stochastic if relation.target.name not in data]
+    childless = [relation for relation in unobserved if relation.target.name not in used]
+    for relation in childless:
+        if similar := _resembling(relation.target.name, unused):
+            raise _misnamed(relation, similar, similar[0])
+    if graph.nodes and len(unobserved) == len(stochastic):
+        raise _misnamed((childless or unobserved)[-1], unused, "one of them" if unused[1:] else unused[0])
+
+
+def _misnamed(relation: tree.Relation, unused: list[str], suspect: str) -> DataError:
+    name = relation.target.name
+    problem = f"{name} is not in the data, but the data have {', '.join(unused[:8])}, which the model does not use"
+    cure = f"If {suspect} is {name}, rename it. If {name} is meant to be unobserved, give it in the data as None."
+    return DataError(problem, relation.span, cure)
 
 
 def _resembling(name: str, others: list[str]) -> list[str]:
-    """The names that are this one misspelt, or this one with a prefix or a suffix."""
+    """The names that are this one misspelt, or this one with more words: ern_mean for ern, but not y for y.new."""
 
     def words(text: str) -> list[str]:
-        return text.lower().replace(".", "_").split("_")
+        return re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", text).lower())
 
-    def misspelt(other: str) -> bool:
-        return (
-            min(len(name), len(other)) > 3
-            and bool(did_you_mean(name, [other]))
-            and len(words(name)) <= len(words(other))
-        )
+    def misspelt(own: list[str], other: list[str]) -> bool:
+        """At most one word differs, and by a slip of the keys; pred1 and pred2 are two things."""
+        if "".join(own) == "".join(other):
+            return True
+        changed = [(a, b) for a, b in zip(own, other, strict=False) if a != b]
+        if len(own) != len(other) or len(changed) != 1:
+            return False
+        a, b = changed[0]
+        return a.isalpha() and min(len(a), len(b)) > 3 and SequenceMatcher(None, a, b).ratio() >= 0.8
 
-    return [other for other in others if set(words(name)) <= set(words(other)) or misspelt(other)]
+    return [other for other in others if set(words(name)) <= set(words(other)) or misspelt(words(name), words(other))]

@@ -7,12 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from pyjags_lite.errors import ModelError
+from pyjags_lite.graph.inline import Inliner
 from pyjags_lite.graph.nodes import Constraint, Interval, Nodes
 from pyjags_lite.graph.unroll import Graph
 from pyjags_lite.graph.variables import Role
 from pyjags_lite.library import algebra
 from pyjags_lite.native.definitions import Definition
 from pyjags_lite.native.dependencies import Dependencies
+from pyjags_lite.native.evaluate import value_of
 from pyjags_lite.symbolic import Expr, as_expr, data, load, ops, take
 from pyjags_lite.symbolic.batches import label_rows, split_rows
 from pyjags_lite.symbolic.expr import LOAD
@@ -27,11 +29,12 @@ class Recast:
         self._graph, self._space = graph, graph.space
         self.nodes = list(graph.nodes)
         self.conditions: list[tuple[Constraint, Expr]] = []
-        self.bounded_by: dict[int, int] = {}  # the observed slot that censors a node
         self.determined = np.zeros(graph.space.slots.size, bool)
         self._latent = graph.variables.roles() == Role.STOCHASTIC
-        self._in_a_sum = np.zeros_like(self.determined)
+        self.balancing = np.zeros_like(self.determined)  # the counts that make up their vector's total
+        self._in_a_sum, self._is_real = np.zeros((2, len(self.determined)), bool)
         for nodes in self.nodes:
+            self._is_real[nodes.slots] = not nodes.distribution.discrete
             if nodes.distribution.multivariate and nodes.distribution.discrete:
                 self._keep_total(nodes)
         for constraint in graph.constraints:
@@ -43,9 +46,18 @@ class Recast:
                 self._censor(constraint, observed, dependencies)
 
     def _keep_total(self, nodes: Nodes) -> None:
-        """The last latent count of a vector is what the others leave of its total."""
-        latent = self._latent[nodes.slots]
-        self.determined[nodes.slots[latent & (latent[::-1].cumsum(axis=0)[::-1] == 1)]] = True
+        """One latent count is what the others leave of the total. Every move goes through it, so it needs room."""
+        latent, weights = self._latent[nodes.slots], nodes.law().weights
+        if not latent.any():
+            return
+        room = np.ones(latent.shape)
+        if weights is not None and not weights.choice:
+            fixed = Inliner(self._space).inline([Definition(np.arange(latent.size), weights.expr)])
+            for part in fixed:
+                room.flat[part.slots] = np.nan_to_num(value_of(part.expr, self._space.slots.image), nan=np.inf)
+        roomiest = len(latent) - 1 - np.where(latent, room, -np.inf)[::-1].argmax(axis=0)
+        chosen = nodes.slots[roomiest, np.arange(nodes.count)][latent.any(axis=0)]
+        self.determined[chosen] = self.balancing[chosen] = True
 
     def _censor(self, constraint: Constraint, observed: Expr, dependencies: Dependencies) -> None:
         subject, detail = constraint.arguments
@@ -65,7 +77,6 @@ class Recast:
             below = dependencies.descendants(slots[usable])
             usable &= not any(below[read].any() for read in Definition(slots, detail.expr).read())
         self.conditions.append((constraint, valid & (data(usable) | holds)))
-        self.bounded_by.update(zip(slots[usable].tolist(), constraint.slots[usable].tolist(), strict=True))
         row_of = np.full(len(self._latent), -1)
         row_of[slots[usable]] = usable.nonzero()[0]
         self.nodes = [
@@ -78,11 +89,11 @@ class Recast:
             [self._space.store(a.expr, a.size * count).reshape(a.size, count) for a in constraint.arguments]
         )
         size = self._space.slots.size
-        latent, determined, used = (
-            np.pad(mask, (0, size - len(mask))) for mask in (self._latent, self.determined, self._in_a_sum)
-        )
+        masks = (self._latent, self.determined, self._in_a_sum, self._is_real)
+        latent, determined, used, real = (np.pad(mask, (0, size - len(mask))) for mask in masks)
         once = np.bincount(terms.ravel(), minlength=size) == 1
         eligible = (latent & ~determined & ~used & once)[terms]
+        eligible &= real[terms] | ~real[terms].any(axis=0)  # a count cannot make up for a continuous term's move
         random = np.isnan(self._space.slots.image[terms]) & ~determined[terms]
         if (stuck := random.any(axis=0) & ~eligible.any(axis=0)).any():
             name = self._graph.variables.name_of(int(constraint.slots[stuck.argmax()]))
@@ -123,9 +134,7 @@ def _censored(nodes: Nodes, rows: np.ndarray, constraint: Constraint, observed: 
             else:
                 lower, upper = own.at(value - 1), own.at(value)
                 lower = ops.floor(lower) + 1 if nodes.distribution.discrete else lower
-            part = replace(
-                part,
-                censoring=Interval(lower if has_lower[chosen[0]] else None, upper if has_upper[chosen[0]] else None),
-            )
+            bounds = Interval(lower if has_lower[chosen[0]] else None, upper if has_upper[chosen[0]] else None)
+            part = replace(part, censoring=bounds, censored_by=constraint.slots[rows[chosen]])
         parts.append(part)
     return parts

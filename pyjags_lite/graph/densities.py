@@ -11,15 +11,16 @@ from pyjags_lite.errors import ModelError
 from pyjags_lite.graph.charts import binding, scalar_chart
 from pyjags_lite.graph.constraints import Recast
 from pyjags_lite.graph.inline import Inliner
-from pyjags_lite.graph.nodes import Constraint, Interval, Nodes
+from pyjags_lite.graph.nodes import Constraint, Interval, Nodes, support, whole_limits
 from pyjags_lite.graph.unroll import Graph
 from pyjags_lite.library import tails
 from pyjags_lite.library.law import ArrayLaw, Law
 from pyjags_lite.library.tensor import Tensor
 from pyjags_lite.native.definitions import Definition
 from pyjags_lite.native.memory import ZERO_SLOT
-from pyjags_lite.symbolic import INF, Expr, Facts, as_expr, data, load, ops, take
+from pyjags_lite.symbolic import INF, Expr, Facts, Operand, as_expr, data, load, ops, take
 from pyjags_lite.symbolic.batches import label_rows, split_rows
+from pyjags_lite.symbolic.expr import LOAD
 
 REAL = Facts(finite=True, continuous=True)
 
@@ -56,23 +57,18 @@ class Free:
         return replace(self, slots=self.slots[rows], elements=self.elements[rows], limits=limits)
 
 
-def _support(law: Law) -> Interval:
-    lower, upper = as_expr(law.lower), as_expr(law.upper)
-    return Interval(None if lower.value == -INF else lower, None if upper.value == INF else upper)
-
-
-def _limits(intervals: list[Interval], count: int) -> np.ndarray:
-    limits = np.repeat([[-INF], [INF]], count, axis=1)
-    for lower, upper in intervals:
-        if lower is not None and lower.known:
-            limits[0] = np.fmax(limits[0], np.ceil(lower.array))
-        if upper is not None and upper.known:
-            limits[1] = np.fmin(limits[1], np.floor(upper.array))
-    return limits
-
-
 def _is_number(x: Expr) -> Expr:
     return abs(x) < INF
+
+
+def _is_point(bounds: Interval, count: int) -> np.ndarray:
+    """The rows whose two bounds are the same."""
+    lower, upper = bounds
+    if lower is None or upper is None:
+        return np.zeros(count, bool)
+    if lower.op is upper.op is LOAD or (lower.known and upper.known):
+        return lower.column(count) == upper.column(count)
+    return np.full(count, lower is upper)
 
 
 class DensityBuilder:
@@ -101,10 +97,15 @@ class DensityBuilder:
             return self._latent_counts(nodes, law) if nodes.distribution.discrete else self._latent_array(nodes, law)
         if nodes.distribution.discrete:
             return self._latent_integer(nodes, law)
-        bounds = _support(law).within(nodes.truncation).within(nodes.censoring)
-        lower, upper = binding(bounds, nodes.count)
-        for rows in split_rows(*label_rows([lower, upper], nodes.count)):
-            self._latent_real(nodes.take(rows), bounds.take(rows), lower[rows[0]], upper[rows[0]])
+        if law.coin:
+            return self._latent_coin(nodes, law.valid, *law.coin)
+        bounds = support(law).within(nodes.truncation).within(nodes.censoring)
+        (lower, upper), pinned = binding(bounds, nodes.count), _is_point(nodes.truncation, nodes.count)
+        for rows in split_rows(*label_rows([lower, upper, pinned], nodes.count)):
+            if pinned[rows[0]]:
+                self._pin(nodes.take(rows))
+            else:
+                self._latent_real(nodes.take(rows), bounds.take(rows), lower[rows[0]], upper[rows[0]])
         return None
 
     def forward(self, nodes: Nodes) -> None:
@@ -119,7 +120,7 @@ class DensityBuilder:
             if nodes.censoring.ends:
                 mass = tails.log_mass(entry, law, *bounds) - tails.log_mass(entry, law, *nodes.truncation)
                 self._factor(nodes, mass + ops.wall(law.valid), censored=True)
-        facts = Facts(continuous=not entry.discrete)
+        facts = Facts(continuous=draw.facts.continuous if isinstance(law, Law) and law.coin else not entry.discrete)
         self._space.steps.append(Definition(nodes.slots.ravel(), draw, nodes.span, facts=facts))
 
     def condition(self, constraint: Constraint, holds: Expr) -> None:
@@ -187,8 +188,26 @@ class DensityBuilder:
         self._factor(nodes, law.log_density(x) + extra)
         self._add_free(Free(slots, elements, nodes, offered), start, typical)
 
+    def _pin(self, nodes: Nodes) -> None:
+        """T(a, a) leaves a point mass, whatever the parameters are."""
+        law, point = nodes.law(), nodes.truncation.ends[0]
+        self._space.steps.append(Definition(nodes.slots[0], point, nodes.span))
+        self._factor(nodes, ops.wall(ops.both(law.valid, support(law).within(nodes.censoring).holds(point))))
+
+    def _latent_coin(self, nodes: Nodes, valid: Operand, p: Expr, first: Expr, second: Expr) -> None:
+        """Samplers move the toss, since the two values can be fractional, equal or themselves unknown."""
+        limits = whole_limits([Interval(as_expr(0), as_expr(1))], nodes.count)
+        free = Free(self._space.slots.new(nodes.count), nodes.slots[0], nodes, self._offer_slots(nodes), limits)
+        toss, offered = load(free.slots, free.facts), load(free.offered[0])
+        x = ops.where(toss, first, second)
+        self._space.steps.append(Definition(free.elements, x, nodes.span))
+        inside = ops.wall(ops.both(valid, nodes.censoring.holds(x)))
+        self._factor(nodes, toss * ops.log(p) + (1 - toss) * ops.log1p(-p) + inside)
+        start = ops.where(_is_number(offered), ops.equal(offered, first), ops.NAN)
+        self._add_integers(free, start, ops.random("standard_uniform") < p)
+
     def _latent_integer(self, nodes: Nodes, law: Law) -> None:
-        limits = _limits([_support(law), nodes.truncation, nodes.censoring], nodes.count)
+        limits = nodes.limits()
         free = Free(nodes.slots[0], nodes.slots[0], nodes, self._offer_slots(nodes), limits)
         x = load(free.slots, free.facts)
         log_density = nodes.distribution.log_density(x, law) + self._truncation(nodes, law, x)
@@ -207,13 +226,13 @@ class DensityBuilder:
         assert law.total is not None
         space, slots, offered = self._space, nodes.slots.ravel(), self._offer_slots(nodes)
         latent = np.isnan(space.slots.image[nodes.slots])
-        last = latent & (latent[::-1].cumsum(axis=0)[::-1] == 1)
+        last = self._recast.balancing[nodes.slots]
         others = self._tensor(nodes, load(np.where(last, ZERO_SLOT, nodes.slots).ravel()), law)
         space.steps.append(Definition(nodes.slots.T[last.T], law.total - others.sum(), nodes.span))
         self._factor(nodes, law.log_density(self._tensor(nodes, load(slots), law)) + ops.wall(law.valid))
-        rows = (latent & ~last & ~self._recast.determined[nodes.slots]).ravel().nonzero()[0]
+        rows = (latent & ~self._recast.determined[nodes.slots]).ravel().nonzero()[0]
         if len(rows):
-            most = _limits([Interval(as_expr(0), as_expr(law.upper)), Interval(None, law.total)], nodes.count)
+            most = whole_limits([Interval(as_expr(0), as_expr(law.upper)), Interval(None, law.total)], nodes.count)
             free = Free(slots[rows], slots[rows], nodes, offered, np.tile(most, len(nodes.slots))[:, rows])
             self._add_integers(free, load(offered.ravel()[rows]), take(law.typical().expr, rows))
 

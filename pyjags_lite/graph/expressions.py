@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pyjags_lite.errors import ModelError, Span, did_you_mean
+from pyjags_lite.graph.inline import Inliner
+from pyjags_lite.graph.nodes import Nodes
+from pyjags_lite.graph.reach import RandomReference, Reach
 from pyjags_lite.graph.scope import Ragged, Scope, by_shape
 from pyjags_lite.graph.subscripts import Subscripts, whole_numbers
 from pyjags_lite.graph.variables import Role, Variable, Variables
 from pyjags_lite.library.catalogue import EQUIVALENTS, find_function, function_names
 from pyjags_lite.library.functions import Function
-from pyjags_lite.library.tensor import ShapeError, Tensor, dropped, elementwise
+from pyjags_lite.library.tensor import MAX_ELEMENTS, ShapeError, Tensor, check_size, dropped, elementwise
 from pyjags_lite.library.workspace import Workspace
 from pyjags_lite.symbolic import Expr, data, load, total
 from pyjags_lite.symbolic.batches import label_rows, representatives
 from pyjags_lite.syntax import tree
 
-MAX_ELEMENTS = 100_000_000  # of an array, and of the passes of a nest of loops
 _REDUCTIONS = frozenset(["sum", "prod", "mean", "sd", "inprod", "max", "min"])
 _LONGEST_PLAIN_SUM = 64
 
@@ -34,7 +36,6 @@ class NotYet(Exception):
 
 class MustBeWhole(NamedTuple):
     expr: Expr
-    rows: int
     span: Span
     role: str
 
@@ -56,7 +57,7 @@ def unknown(kind: str, name: str, known: Iterable[str], span: Span) -> ModelErro
 
 
 @contextmanager
-def shape_errors(name: str, span: Span) -> Any:
+def shape_errors(name: str, span: Span) -> Iterator[None]:
     try:
         yield
     except ShapeError as error:
@@ -64,10 +65,13 @@ def shape_errors(name: str, span: Span) -> Any:
 
 
 class Evaluator:
-    def __init__(self, space: Workspace, variables: Variables, expected: set[str]) -> None:
+    def __init__(self, space: Workspace, variables: Variables, expected: set[str], offered: list[str]) -> None:
         self.space, self.variables = space, variables
         self.expected = expected  # names with a relation whose left side is still to be placed
-        self.offered: list[str] = []  # the names in the data, for suggestions
+        self.offered = offered  # the names in the data, for suggestions
+        self.recursion: set[str] = set()  # the names in hand, if they depend on one another
+        self.nodes: list[Nodes] = []  # those built so far
+        self.random_references: list[RandomReference] = []
         self.must_be_whole: list[MustBeWhole] = []
         self.target: tuple[tree.Reference, Scope] | None = None  # of the relation in hand
         self._guarded = 0  # inside ifelse, where an invalid value may go unused
@@ -101,13 +105,13 @@ class Evaluator:
         """A tensor of whole numbers that are known now."""
         tensor = self.value(node, scope)
         if not tensor.known:
-            cure = "Sizes, loop ranges and subscripts on the left can depend on data, but not on a random or missing value."
+            cure = "Sizes, ranges and subscripts on the left can depend on data, but not on a random or missing value."
             raise NotYet(ModelError(f"{role} must be fixed, but {node.span.text} is not", node.span, cure))
         return whole_numbers(tensor, node, scope, self, role)
 
     def require_whole(self, tensor: Tensor, span: Span, role: str) -> None:
         """Note a check that has to wait until every node's type is known."""
-        self.must_be_whole.append(MustBeWhole(tensor.expr, tensor.count, span, role))
+        self.must_be_whole.append(MustBeWhole(tensor.expr, span, role))
 
     def ends(self, node: tree.Call, scope: Scope) -> tuple[np.ndarray, np.ndarray]:
         """The first value and the length of ``a:b`` in each pass."""
@@ -140,9 +144,11 @@ class Evaluator:
             return node.span.text
         parts = []
         for subscript in node.subscripts:
-            tensor = subscript and self.value(subscript, scope.passes(np.array([row])))
-            plain = tensor and tensor.size == 1 and tensor.known
-            parts.append(f"{tensor.expr.value:g}" if tensor and plain else subscript.span.text if subscript else "")
+            if subscript is None:
+                parts.append("")
+                continue
+            tensor = self.value(subscript, scope.passes(np.array([row])))
+            parts.append(f"{tensor.expr.value:.15g}" if tensor.size == 1 and tensor.known else subscript.span.text)
         return f"{node.name}[{','.join(parts)}]"
 
     def _tensor(self, expr: Expr, scope: Scope, shape: tuple[int, ...] = ()) -> Tensor:
@@ -151,10 +157,12 @@ class Evaluator:
     def _range(self, node: tree.Call, scope: Scope) -> Tensor:
         first, lengths = self.ends(node, scope)
         if lengths.min() != lengths.max():
+            check_size(lengths[representatives(*label_rows([first, lengths], scope.count))].sum())
             raise Ragged(lengths)
         if not lengths[0]:
             return self._tensor(data(0), scope, (0,))
         source, count = label_rows([first], scope.count)
+        check_size(lengths[0] * count)
         values = np.arange(lengths[0])[:, None] + first[representatives(source, count)]
         return Tensor(self.space, data(values.ravel()), dropped(lengths[:1]), scope.count, source)
 
@@ -167,11 +175,27 @@ class Evaluator:
             return self._tensor(data(0), scope, (0,))
         slots, source, choice = subscripts.slots(variable)
         if choice:
+            indices, arrays = subscripts.random_indices, np.arange(scope.count) if source is None else source
+            self.random_references.append(
+                RandomReference(node, variable, indices, subscripts.random_axes, slots, arrays)
+            )
+            if variable.name in self.recursion:
+                slots, source, choice = subscripts.slots(variable, self._reached(indices, scope))
             return Tensor(self.space, load(slots.ravel()), subscripts.shape, scope.count, source, choice)
         holes = variable.roles[slots.ravel() - variable.first] == Role.HOLE
         if holes.any():
             raise self._hole(variable, int(slots.ravel()[holes.argmax()]), node)
         return Tensor(self.space, self.space.read(slots.ravel()), subscripts.shape, scope.count, source)
+
+    def _reached(self, indices: list[Expr], scope: Scope) -> np.ndarray | None:
+        """The least and the greatest value of each random subscript, so that a[3] <- a[k] need not be a cycle."""
+        values = Reach(self.space, Inliner(self.space), self.nodes).values(indices, scope.count)
+        if values is None or not np.isfinite(values).all():
+            return None
+        ends = np.stack([values.min(axis=1), values.max(axis=1)], axis=1).astype(np.intp)
+        if (ends != ends[..., :1]).any():
+            raise Ragged(*ends.reshape(-1, scope.count))
+        return ends[..., 0]
 
     def _hole(self, variable: Variable, slot: int, node: tree.Reference) -> Exception:
         element = variable.element(slot)
@@ -284,14 +308,10 @@ class Evaluator:
                 if function.name[0].isalpha()
                 else f" {function.name} ".join(shown)
             )
-            same = self.target and self.target[1].count == scope.count
-            where = (
-                self.describe(self.target[0], scope, int(row))
-                if self.target and same
-                else self.target[0].name
-                if self.target
-                else span.text
-            )
+            target, passes = self.target or (None, None)
+            where = target.name if target else span.text
+            if target and passes is scope:
+                where = self.describe(target, scope, int(row))
             cure = (
                 "The matrix must be symmetric and positive definite."
                 if function.name in ("inverse", "logdet")

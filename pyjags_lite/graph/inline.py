@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 
-from pyjags_lite.library.workspace import Workspace
+from pyjags_lite.library.workspace import LARGEST_UNROLLED, Workspace, code_size
 from pyjags_lite.native.definitions import Definition, RoutineCall, Step, restrict, slots_read
 from pyjags_lite.native.dependencies import Dependencies, generations, schedule
 from pyjags_lite.symbolic import Expr, Facts, data, load, ops, substitute, take, walk
@@ -135,14 +136,21 @@ class Inliner:
                 kinds = [source * self._inlinable[source] for source in sources]
                 if 1 < len(set(kinds)) <= _MOST_SOURCES:
                     columns.append(np.array(kinds)[np.searchsorted(sources, self._source.of[leaf.array])])
-        labels, count = label_rows(columns, definition.rows, _MOST_PARTS) if columns else (None, 1)
-        split = labels is not None and count <= _MOST_PARTS
-        parts = [definition.take(rows) for rows in split_rows(labels, count)] if split else [definition]  # type: ignore[arg-type]
+        parts = [definition]
+        if columns and (classes := label_rows(columns, definition.rows, _MOST_PARTS))[1] <= _MOST_PARTS:
+            parts = [definition.take(rows) for rows in split_rows(*classes)]
         return [replace(part, expr=self._written_in(part.expr)) for part in parts]
 
     def _written_in(self, expr: Expr) -> Expr:
         nodes = walk([expr])
-        expr = substitute([expr], {node: self._replacement(node) for node in nodes if node.op is LOAD})[0]
+        sources = {node: self._source.among(node.array) for node in nodes if node.op is LOAD}
+        copies = Counter(found[0] for found in sources.values() if len(found) == 1)
+        logged = {node.args[0] for node in nodes if node.op is ops.log}  # exact only if the log sees the definition
+        replacements = {
+            leaf: self._replacement(leaf, found, 1 if leaf in logged else copies[found[0]])
+            for leaf, found in sources.items()
+        }
+        expr = substitute([expr], replacements)[0]
         if not any(node.op is ops.pick for node in nodes):
             return expr
         before = sum(node.op is ops.pick for node in nodes)
@@ -154,10 +162,12 @@ class Inliner:
             expr = substitute([expr], {pick: informed})[0]
         return expr
 
-    def _replacement(self, leaf: Expr) -> Expr:
-        source, *others = self._source.among(leaf.array)
-        if not others and self._inlinable[source]:
-            return take(self._pieces[source].expr, self._row.of[leaf.array])  # type: ignore[union-attr]
+    def _replacement(self, leaf: Expr, sources: list[int], copies: int) -> Expr:
+        source, *others = sources
+        piece = self._pieces[source]
+        if not others and self._inlinable[source] and isinstance(piece, Definition):
+            if copies <= 3 or copies * code_size(piece.expr) <= LARGEST_UNROLLED:
+                return take(piece.expr, self._row.of[leaf.array])
         if not others and source == _FIXED:
             return self._space.read(leaf.array)
         return load(leaf.array, self._facts_of(leaf.array))

@@ -9,9 +9,11 @@ import numpy as np
 
 from pyjags_lite.errors import ModelError
 from pyjags_lite.graph.constraints import Recast
+from pyjags_lite.graph.cycles import cycle_error
 from pyjags_lite.graph.densities import DensityBuilder, Factor, Free
 from pyjags_lite.graph.inline import Inliner
 from pyjags_lite.graph.nodes import Nodes
+from pyjags_lite.graph.reach import check_candidates
 from pyjags_lite.graph.unroll import Graph
 from pyjags_lite.graph.variables import Role
 from pyjags_lite.native.definitions import Definition, Step
@@ -32,16 +34,6 @@ def node_dependencies(graph: Graph, groups: list[Nodes], constraints: bool = Tru
         links.append((np.tile(nodes.slots[0], len(nodes.slots) - 1), nodes.slots[1:].ravel()))
     witnesses += [Definition(constraint.slots, constraint.result) for constraint in graph.constraints if constraints]
     return Dependencies([*graph.space.steps, *witnesses], graph.space.slots.size, links)
-
-
-def _cycle_error(graph: Graph, cycle: CycleError) -> ModelError:
-    named = [slot for slot in cycle.slots if graph.variables.holding(slot)]
-    names = [graph.variables.name_of(slot) for slot in named]
-    shown = names if len(names) <= 8 else [*names[:6], "...", names[-1]]
-    cure = "A node cannot depend on itself, even through other nodes or through a branch of ifelse that is not taken."
-    return ModelError(
-        f"there is a directed cycle: {' depends on '.join([*shown, names[0]])}", graph.span_of(named[0]), cure
-    )
 
 
 @dataclass(eq=False)
@@ -119,7 +111,7 @@ def build_joint(graph: Graph, conditioned: bool = True) -> Joint:
     try:
         return _build(graph, conditioned)
     except CycleError as cycle:
-        raise _cycle_error(graph, cycle) from None
+        raise cycle_error(cycle, graph.variables, graph.span_of) from None
 
 
 def _build(graph: Graph, conditioned: bool) -> Joint:
@@ -152,6 +144,7 @@ def _build(graph: Graph, conditioned: bool) -> Joint:
             raise ModelError(
                 f"{check.role} must be a whole number, but {check.span.text} is continuous", check.span, cure
             )
+    check_candidates(graph.evaluator.random_references, space, inliner, graph.nodes)
     factors, starts = inliner.inline(builder.factors), inliner.inline(builder.starts)
     stored = inliner.steps_for([slots for factor in factors for slots in factor.read()])
     needed = inliner.steps_for([slots for step in [*factors, *starts] for slots in step.read()])

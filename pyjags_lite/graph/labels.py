@@ -9,7 +9,7 @@ import numpy as np
 
 from pyjags_lite.errors import DataError
 from pyjags_lite.formats import Values
-from pyjags_lite.graph.unroll import Nested, references
+from pyjags_lite.graph.statements import Nested, references, right_side
 from pyjags_lite.syntax import tree
 
 Dimension = tuple[str, int]
@@ -44,14 +44,15 @@ def _refuse_arithmetic(relations: Sequence[Nested], labels: dict[str, tuple[str,
             and isinstance(relation.value, tree.Reference)
             and not relation.link
         )
-        used = [] if is_copy else [found for part in nested.right_side() for found in _used_as_numbers(part)]
+        used = [] if is_copy else [found for part in right_side(relation) for found in _used_as_numbers(part)]
         if isinstance(relation, tree.Stochastic) and relation.distribution.function not in _CATEGORICAL:
             used.append(relation.target)
         for found in used:
             if found.name in labels and all(loop.counter != found.name for loop in nested.loops):
                 name, levels = found.name, labels[found.name]
                 shown = ", ".join(map(repr, levels[:4])) + ", ..." * (len(levels) > 4)
-                cure = f'Recode it first, as in data["{name}"] = data["{name}"] == {levels[-1]!r}, or use it as a subscript: effect[{found.span.text}].'
+                cure = f'Recode it first, as in data["{name}"] = data["{name}"] == {levels[-1]!r}, '
+                cure += f"or use it as a subscript: effect[{found.span.text}]."
                 raise DataError(f"{name} holds labels ({shown}), but is used as a number", found.span, cure)
 
 
@@ -69,7 +70,9 @@ def code_labels(relations: Sequence[Nested], values: Values) -> Coding:
     _refuse_arithmetic(relations, values.labels)
     families: list[set[str | Dimension]] = []
     for nested in relations:
-        for found in (found for part in [nested.relation.target, *nested.right_side()] for found in references(part)):
+        for found in (
+            found for part in [nested.relation.target, *right_side(nested.relation)] for found in references(part)
+        ):
             for axis, subscript in enumerate(found.subscripts or ()):
                 if isinstance(subscript, tree.Reference) and subscript.name in values.labels:
                     family: set[str | Dimension] = {subscript.name, (found.name, axis)}

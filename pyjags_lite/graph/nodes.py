@@ -9,10 +9,10 @@ import numpy as np
 
 from pyjags_lite.errors import Span
 from pyjags_lite.graph.variables import Variable
-from pyjags_lite.library.law import Distribution
+from pyjags_lite.library.law import Distribution, Law
 from pyjags_lite.library.tensor import Tensor
 from pyjags_lite.native.evaluate import value_of
-from pyjags_lite.symbolic import Expr, ops, take
+from pyjags_lite.symbolic import INF, Expr, as_expr, ops, take
 
 
 class Interval(NamedTuple):
@@ -37,6 +37,22 @@ class Interval(NamedTuple):
         return ops.both(above, below)
 
 
+def support(law: Law) -> Interval:
+    lower, upper = as_expr(law.lower), as_expr(law.upper)
+    return Interval(None if lower.value == -INF else lower, None if upper.value == INF else upper)
+
+
+def whole_limits(intervals: list[Interval], count: int) -> np.ndarray:
+    """(2, row): the least and the greatest whole number that the fixed bounds allow."""
+    limits = np.repeat([[-INF], [INF]], count, axis=1)
+    for lower, upper in intervals:
+        if lower is not None and lower.known:
+            limits[0] = np.fmax(limits[0], np.ceil(lower.array))
+        if upper is not None and upper.known:
+            limits[1] = np.fmin(limits[1], np.floor(upper.array))
+    return limits
+
+
 @dataclass(eq=False)
 class Nodes:
     variable: Variable
@@ -46,10 +62,18 @@ class Nodes:
     span: Span
     truncation: Interval = Interval()  # renormalises the density
     censoring: Interval = Interval()  # does not
+    censored_by: np.ndarray | None = None  # the slots of the observed functions that gave those bounds
 
     @property
     def count(self) -> int:
         return self.slots.shape[1]
+
+    @property
+    def is_count(self) -> bool:
+        return self.distribution.discrete and not self.distribution.multivariate
+
+    def limits(self) -> np.ndarray:
+        return whole_limits([support(self.law()), self.truncation, self.censoring], self.count)
 
     def law(self) -> Any:
         return self.distribution.at(self.parameters)
@@ -68,9 +92,8 @@ class Nodes:
 
         one = self.take(np.array([row]))
         named = zip(self.distribution.parameters, one.parameters, strict=True)
-        text = (
-            f"{self.distribution.name}({', '.join(f'{name.rstrip(chr(95))} = {shown(p.expr)}' for name, p in named)})"
-        )
+        arguments = ", ".join(f"{name.rstrip('_')} = {shown(parameter.expr)}" for name, parameter in named)
+        text = f"{self.distribution.name}({arguments})"
         for letter, interval in (("T", one.truncation), ("C", one.censoring)):
             text += f" {letter}({shown(interval.lower)}, {shown(interval.upper)})" if interval.ends else ""
         return text
@@ -79,7 +102,7 @@ class Nodes:
         return f"{self.name(row)} has invalid parameters: {self.describe_law(row, values)}"
 
     def advice(self) -> str:
-        return f"{self.distribution.name}: {self.distribution.law.__doc__} Check the order and the range of its parameters."
+        return f"{self.distribution.name}: {self.distribution.about} Check the order and the range of its parameters."
 
     def take(self, rows: np.ndarray) -> Self:
         if len(rows) == self.count and (np.diff(rows) == 1).all():
@@ -90,6 +113,7 @@ class Nodes:
             parameters=[parameter.instances(rows) for parameter in self.parameters],
             truncation=self.truncation.take(rows),
             censoring=self.censoring.take(rows),
+            censored_by=None if self.censored_by is None else self.censored_by[rows],
         )
 
 

@@ -15,7 +15,7 @@ from pyjags_lite.graph.variables import Role, Variable
 from pyjags_lite.library.catalogue import OBSERVABLE
 from pyjags_lite.library.functions import LINKS
 from pyjags_lite.library.law import DISTRIBUTIONS, Distribution
-from pyjags_lite.library.tensor import Shape, Tensor, describe_shape, dropped
+from pyjags_lite.library.tensor import Shape, Tensor, check_size, describe_shape, dropped
 from pyjags_lite.symbolic import take
 from pyjags_lite.syntax import tree
 
@@ -47,7 +47,9 @@ class RelationBuilder:
         """Mark the elements on the left as defined."""
         target = item.relation.target
         variable = self._evaluator.variables[target.name]
-        slots, source, _ = item.subscripts.within(variable).slots(variable)
+        with shape_errors(target.name, target.span):
+            check_size(item.subscripts.within(variable).size * item.scope.count)
+        slots, source, _ = item.subscripts.slots(variable)
         item.slots = slots if source is None else slots[:, source]
         positions = item.slots.ravel() - variable.first
         given = variable.roles[positions] == Role.CONSTANT
@@ -59,12 +61,9 @@ class RelationBuilder:
             unobserved = Role.DETERMINISTIC if item.relation.distribution.function in OBSERVABLE else Role.STOCHASTIC
             variable.roles[positions] = np.where(given, Role.OBSERVED, unobserved)
         elif given.any():
-            problem = f"{variable.element(int(positions[given.argmax()]) + variable.first)} is defined by <-, but is also in the data"
-            raise ModelError(
-                problem,
-                target.span,
-                "Remove it from the data or make it missing there, or give it a distribution with ~.",
-            )
+            element = variable.element(int(positions[given.argmax()]) + variable.first)
+            cure = "Remove it from the data or make it missing there, or give it a distribution with ~."
+            raise ModelError(f"{element} is defined by <-, but is also in the data", target.span, cure)
         else:
             variable.roles[positions] = Role.DETERMINISTIC
 
@@ -73,7 +72,8 @@ class RelationBuilder:
             other for other in self._claimed.get(variable.name, []) if other.slots is not None and slot in other.slots
         ]
         if earlier and type(earlier[0].relation) is not type(item.relation):
-            cure = f"Line {earlier[0].relation.span.line} also defines it. To transform data, put the <- relation in a data {{ }} block."
+            cure = f"Line {earlier[0].relation.span.line} also defines it. "
+            cure += "To transform data, put the <- relation in a data { } block."
         elif earlier and earlier[0].relation is not item.relation:
             cure = f"Line {earlier[0].relation.span.line} also defines it. Remove one, or make their ranges differ."
         else:
@@ -83,6 +83,10 @@ class RelationBuilder:
         return ModelError(f"{variable.element(slot)} is defined more than once", item.relation.target.span, cure)
 
     def build(self, item: Placed) -> None:
+        with shape_errors(item.relation.target.name, item.relation.span):
+            self._build(item)
+
+    def _build(self, item: Placed) -> None:
         relation = item.relation
         self._evaluator.space.span = relation.span
         parts = list(by_shape(item.scope, lambda scope: self._right_side(relation, scope)))
@@ -156,7 +160,7 @@ class RelationBuilder:
         with shape_errors(f"{bounds.kind}(,)", bounds.span):
             return Interval(
                 *[
-                    end and self._evaluator.value(end, scope).scalar("each bound")
+                    self._evaluator.value(end, scope).scalar("each bound") if end else None
                     for end in (bounds.lower, bounds.upper)
                 ]
             )
@@ -164,7 +168,8 @@ class RelationBuilder:
     def _add(self, relation: tree.Relation, slots: np.ndarray, shape: Shape, right: _RightSide) -> None:
         variable = self._evaluator.variables[relation.target.name]
         if dropped(right.shape) not in (shape, ()):
-            problem = f"{variable.block(slots[:, 0])} is {describe_shape(shape)}, but its right side is {describe_shape(right.shape)}"
+            problem = f"{variable.block(slots[:, 0])} is {describe_shape(shape)}, "
+            problem += f"but its right side is {describe_shape(right.shape)}"
             raise ModelError(
                 problem, relation.span, "Nothing is reshaped or recycled: make the ranges on the two sides agree."
             )
@@ -203,7 +208,8 @@ class RelationBuilder:
         nodes = Nodes(variable, slots, entry, arguments, relation.span)
         with shape_errors(relation.distribution.function, relation.distribution.span):
             for name, argument in zip(entry.parameters, arguments, strict=True):
-                _ = name in entry.arrays or argument.scalar(name)
+                if name not in entry.arrays:
+                    argument.scalar(name)
         kind = relation.bounds and relation.bounds.kind
         if kind == "C" or (kind == "I" and not all(argument.known for argument in arguments)):
             nodes.censoring = bounds

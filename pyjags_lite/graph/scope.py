@@ -8,8 +8,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from pyjags_lite.library.tensor import ShapeError
 from pyjags_lite.symbolic.batches import label_rows, split_rows
 
+MAX_SHAPES = 5_000  # that the passes of one relation may have, since each is built apart
 Result = TypeVar("Result")
 
 
@@ -45,6 +47,8 @@ def by_shape(scope: Scope, work: Callable[[Scope], Result]) -> Iterator[tuple[np
             result = work(part)
         except Ragged as ragged:
             classes = split_rows(*label_rows(ragged.columns, part.count))
+            if len(classes) > MAX_SHAPES:
+                raise ShapeError(f"at most {MAX_SHAPES:,} lengths for a range, but has {len(classes):,}") from None
             waiting += [(rows[chosen], part.passes(chosen)) for chosen in reversed(classes)]
         else:
             yield rows, part, result

@@ -11,7 +11,7 @@ import numpy as np
 from pyjags_lite.errors import ModelError
 from pyjags_lite.graph.scope import Scope
 from pyjags_lite.graph.variables import Variable
-from pyjags_lite.library.tensor import Tensor, dropped
+from pyjags_lite.library.tensor import Tensor, check_size, dropped
 from pyjags_lite.symbolic import Expr, data, ops, total
 from pyjags_lite.symbolic.batches import label_rows, representatives
 from pyjags_lite.symbolic.expr import SLOT
@@ -45,7 +45,7 @@ class Subscripts:
 
     def __init__(self, evaluator: Evaluator, node: tree.Reference, scope: Scope, on_left: bool = False) -> None:
         self._evaluator, self._node, self._scope = evaluator, node, scope
-        self.indices = [subscript and self._index(subscript, on_left) for subscript in node.subscripts or ()]
+        self.indices = [self._index(part, on_left) if part else None for part in node.subscripts or ()]
         self.extents: tuple[int, ...] = ()
 
     def _index(self, node: tree.Expression, on_left: bool) -> Tensor:
@@ -67,13 +67,22 @@ class Subscripts:
     def size(self) -> int:
         return math.prod(self.extents)
 
+    @property
+    def random_axes(self) -> list[int]:
+        return [axis for axis, index in enumerate(self.indices) if index and not index.known]
+
+    @property
+    def random_indices(self) -> list[Expr]:
+        return [index.expr for index in self.indices if index and not index.known]
+
     def within(self, variable: Variable) -> Self:
         """Check the subscripts against the array, and learn the extents that they select."""
         if self._node.subscripts is None:
             self.indices = [None] * len(variable.shape)
         if len(self.indices) != len(variable.shape):
             given, rank = len(self.indices), len(variable.shape)
-            problem = f"{variable.name} needs {rank} subscript{'s' * (rank != 1)}, but has {given}; {variable.describe_extent()}"
+            problem = f"{variable.name} needs {rank} subscript{'s' * (rank != 1)}, but has {given}; "
+            problem += variable.describe_extent()
             raise ModelError(
                 problem, self._node.span, "Leave a subscript blank to take a whole dimension, as in x[i, ]."
             )
@@ -112,15 +121,23 @@ class Subscripts:
         element = self._evaluator.describe(self._node, self._scope, row)
         return ModelError(f"{element} is out of range; {variable.describe_extent()}", subscript.span, cure)
 
-    def slots(self, variable: Variable) -> tuple[np.ndarray, np.ndarray | None, tuple[Expr, Candidates] | None]:
-        """A table (element, array) of slots, which array each pass has, and any random offset from it."""
-        count = self._scope.count
-        base, blocks, random = np.full(1, variable.first), [], []
+    def slots(
+        self, variable: Variable, reached: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray | None, tuple[Expr, Candidates] | None]:
+        """A table (element, array) of slots, which array each pass has, and any random offset from it.
+
+        ``reached`` has the least and the greatest value of each random subscript, if they are known.
+        """
+        count, base = self._scope.count, np.full(1, variable.first)
+        blocks: list[tuple[np.ndarray, np.ndarray | None]] = []
+        random: list[tuple[Expr, int, int]] = []
         for index, extent, stride in zip(self.indices, variable.shape, variable.strides, strict=True):
             if index is None:
                 blocks.append((np.arange(extent)[:, None] * stride, None))
             elif not index.known:
-                random.append((index.expr - 1, extent, stride))
+                low, high = (1, extent) if reached is None else np.clip(reached[len(random)], 1, extent).tolist()
+                base = base + (low - 1) * stride
+                random.append((index.expr - data(low), high - low + 1, stride))
             elif index.size == 1:
                 base = base + (index.expr.array.astype(np.intp) - 1) * stride
             else:
@@ -133,9 +150,10 @@ class Subscripts:
             chosen = representatives(source, distinct)
             if distinct == count:
                 source, chosen = None, np.arange(count)
+            check_size(self.size * distinct)
             slots = slots[:, chosen]
-            for table, which in blocks:
-                slots = ((table if which is None else table[:, which[chosen]])[:, None] + slots).reshape(-1, distinct)
+            for table, arrays in blocks:
+                slots = ((table if arrays is None else table[:, arrays[chosen]])[:, None] + slots).reshape(-1, distinct)
         return slots.astype(SLOT), source, _choice(random) if random else None
 
 
@@ -145,6 +163,5 @@ def _choice(random: list[tuple[Expr, int, int]]) -> tuple[Expr, Candidates]:
         positions = tuple(
             ops.where((p >= 0) & (p <= n - 1), p, ops.NAN) for p, n in zip(positions, extents, strict=True)
         )
-    return total(stride * position for position, stride in zip(positions, strides, strict=True)), Candidates(
-        extents, strides
-    )
+    offset = total(stride * position for position, stride in zip(positions, strides, strict=True))
+    return offset, Candidates(extents, strides)

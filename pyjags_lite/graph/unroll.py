@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from pyjags_lite.errors import ModelError, Span
-from pyjags_lite.graph.expressions import MAX_ELEMENTS, Evaluator, NotYet, shape_errors
+from pyjags_lite.graph.cycles import check_observed_cycles, cycle_error
+from pyjags_lite.graph.expressions import Evaluator, NotYet, shape_errors
 from pyjags_lite.graph.nodes import Constraint, Nodes
 from pyjags_lite.graph.relations import Placed, RelationBuilder
 from pyjags_lite.graph.scope import TOP, Scope, by_shape
+from pyjags_lite.graph.statements import Nested, flatten, references
 from pyjags_lite.graph.subscripts import Subscripts
 from pyjags_lite.graph.variables import Variables
+from pyjags_lite.library.tensor import MAX_ELEMENTS, check_size
 from pyjags_lite.library.workspace import Workspace
 from pyjags_lite.native.definitions import Definition, restrict
 from pyjags_lite.native.dependencies import CycleError, Dependencies, generations, schedule
@@ -22,57 +26,6 @@ from pyjags_lite.native.evaluate import Evaluation
 from pyjags_lite.native.memory import State
 from pyjags_lite.symbolic import ops
 from pyjags_lite.syntax import tree
-
-
-def references(node: tree.Expression | None) -> Iterator[tree.Reference]:
-    """Every reference in an expression, subscripts included."""
-    stack = [node]
-    while stack:
-        match stack.pop():
-            case tree.Reference() as reference:
-                yield reference
-                stack += reference.subscripts or ()
-            case tree.Call(arguments=parts) | tree.Chain(operands=parts):
-                stack += parts
-            case tree.Subscripted() as subscripted:
-                stack += [subscripted.value, *subscripted.subscripts]
-
-
-@dataclass(eq=False)
-class Nested:
-    """A relation with the loops around it."""
-
-    relation: tree.Relation
-    loops: tuple[tree.Loop, ...]
-
-    @property
-    def name(self) -> str:
-        return self.relation.target.name
-
-    def right_side(self) -> list[tree.Expression | None]:
-        if isinstance(self.relation, tree.Deterministic):
-            return [self.relation.value]
-        bounds = self.relation.bounds
-        return [self.relation.distribution, *([bounds.lower, bounds.upper] if bounds else [])]
-
-    def names_used(self) -> set[str]:
-        counters = {loop.counter for loop in self.loops}
-        inside = [*self.right_side(), *(self.relation.target.subscripts or ())]
-        used = {
-            found.name
-            for part in inside
-            for found in references(part)
-            if found.subscripts or found.name not in counters
-        }
-        return used | {found.name for loop in self.loops for found in references(loop.range)}
-
-
-def flatten(statements: Sequence[tree.Statement], loops: tuple[tree.Loop, ...] = ()) -> Iterator[Nested]:
-    for statement in statements:
-        if isinstance(statement, tree.Loop):
-            yield from flatten(statement.body, (*loops, statement))
-        else:
-            yield Nested(statement, loops)
 
 
 @dataclass(eq=False)
@@ -83,8 +36,8 @@ class Graph:
     variables: Variables
     evaluator: Evaluator
     jitter: int  # the slot that says how far starting values stray from typical ones
+    nodes: list[Nodes]
     recursive: bool = False  # some variable depends on itself, so that elements might too
-    nodes: list[Nodes] = field(default_factory=list)
     constraints: list[Constraint] = field(default_factory=list)
     placed: list[Placed] = field(default_factory=list)
 
@@ -110,9 +63,8 @@ class _Unroller:
         by_name: dict[str, list[Nested]] = {}
         for nested in relations:
             by_name.setdefault(nested.name, []).append(nested)
-        self._evaluator = Evaluator(space, variables, set(by_name))
-        self._evaluator.offered = list(data)
-        self.graph = Graph(space, variables, self._evaluator, space.slots.reserve(1))
+        self._evaluator = Evaluator(space, variables, set(by_name), list(data))
+        self.graph = Graph(space, variables, self._evaluator, space.slots.reserve(1), self._evaluator.nodes)
         self._builder = RelationBuilder(self._evaluator, self.graph.nodes, self.graph.constraints)
         self._scopes: dict[tree.Loop, Scope] = {}
 
@@ -152,7 +104,8 @@ class _Unroller:
             if declared.name not in variables:
                 self._allocate(declared, shape)
             elif variables[declared.name].shape != shape:
-                problem = f"{declared.name} is declared as {' x '.join(map(str, shape))}, but in the data {variables[declared.name].describe_extent()}"
+                given = variables[declared.name].describe_extent()
+                problem = f"{declared.name} is declared as {' x '.join(map(str, shape))}, but in the data {given}"
                 raise ModelError(problem, declared.span, "Make the two agree, or remove the declaration.")
 
     def _allocate(self, target: tree.Reference, shape: tuple[int, ...]) -> None:
@@ -181,7 +134,9 @@ class _Unroller:
                 raise ModelError(f"this loop makes {lengths.sum():,} passes; the limit is {MAX_ELEMENTS:,}", loop.span)
             parents = np.arange(outer.count).repeat(lengths)
             return parents, np.arange(len(parents)) + (first - lengths.cumsum() + lengths)[parents]
-        parts = list(by_shape(outer, lambda scope: self._evaluator.fixed(loop.range, scope, "a loop's range")))
+        with shape_errors("this loop", loop.span):
+            parts = list(by_shape(outer, lambda scope: self._evaluator.fixed(loop.range, scope, "a loop's range")))
+            check_size(sum(len(rows) * values.size for rows, _, values in parts))
         parents = np.concatenate([np.tile(rows, values.size) for rows, _, values in parts])
         return parents, np.concatenate([values.values().ravel() if values.size else [] for _, _, values in parts])
 
@@ -195,9 +150,9 @@ class _Unroller:
                 raise ModelError(
                     f"{target.name} is a loop counter, so it cannot be defined here", target.span, "Rename one of them."
                 )
-            for _, part, subscripts in by_shape(
-                scope, lambda part: Subscripts(self._evaluator, target, part, on_left=True)
-            ):  # noqa: B023
+            with shape_errors(target.name, target.span):
+                parts = list(by_shape(scope, partial(Subscripts, self._evaluator, target, on_left=True)))
+            for _, part, subscripts in parts:
                 if all(index is None or index.size for index in subscripts.indices):
                     placed.append(Placed(nested.relation, part, subscripts))
         return placed
@@ -231,7 +186,10 @@ class _Unroller:
         except NotYet as blocked:
             raise blocked.error from None
         self._infer_shapes(waiting)
-        self.graph.placed += waiting
+        self.graph.placed += (placed := waiting)
+        self._evaluator.recursion = {nested.name for nested in relations} if recursive else set()
+        if recursive:  # so that the support of a random subscript is known where it is used
+            waiting = sorted(waiting, key=lambda item: isinstance(item.relation, tree.Deterministic))
         for item in waiting:
             if item.relation.target.name in self.graph.variables:
                 self._builder.claim(item)
@@ -249,6 +207,10 @@ class _Unroller:
             if len(blocked_items) == len(waiting) and not progress:
                 raise blocked_items[0][1]
             waiting = [item for item, _ in blocked_items]
+        try:
+            check_observed_cycles(self._evaluator, placed if recursive else [])
+        except CycleError as cycle:
+            raise cycle_error(cycle, self.graph.variables, self.graph.span_of) from None
 
     def _fold(self, first_step: int) -> bool:
         """Compute the parts of a recursion that are fixed, and say whether there were any."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from pyjags_lite.library import algebra
 from pyjags_lite.library.law import ArrayLaw, distribution
-from pyjags_lite.library.tensor import Tensor, dropped
+from pyjags_lite.library.tensor import Tensor, check_size, dropped
 from pyjags_lite.symbolic import Expr, load, ops
 from pyjags_lite.symbolic.ops import equal, lgamma, log, wall, where
 
@@ -47,12 +47,13 @@ def dmulti(weights: Tensor, size: Expr) -> ArrayLaw:
         return _dealt_in_turn(weights, size, lambda left: ops.random("binomial", share.expr, left.expr))
 
     valid = (weights.min() >= 0) & (size >= 0) & ((total > 0) | equal(size, 0))
-    return ArrayLaw(dropped(weights.shape), valid, log_density, draw, draw, total=size)
+    return ArrayLaw(dropped(weights.shape), valid, log_density, draw, draw, total=size, weights=weights)
 
 
 def _subset_totals(weights: Tensor) -> np.ndarray:
     """Slots [j, m]: over the ways to choose m of the elements from j on, the sum of the products of their weights."""
     space, n = weights.space, weights.size
+    check_size((n + 1) ** 2 * weights.count)
     table = space.slots.new((n + 1) ** 2 * weights.count).reshape(n + 1, n + 1, weights.count)
     space.slots.image[table[n]] = 0
     space.slots.image[table[:, 0]] = 1

@@ -124,6 +124,7 @@ def dpick(p: Expr, u: Expr, v: Expr) -> Law:
         log_density=lambda x: log(equal(x, u) * p + equal(x, v) * (1 - p)),
         draw=lambda: where(random("standard_uniform") < p, u, v),
         typical=where(p < 0.5, v, u),
+        coin=(p, u, v),
         lower=lower,
         upper=upper,
     )

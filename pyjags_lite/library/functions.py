@@ -15,6 +15,7 @@ from pyjags_lite.library import algebra, routines
 from pyjags_lite.library.tensor import (
     ShapeError,
     Tensor,
+    check_size,
     describe_shape,
     dropped,
     elementwise,
@@ -41,7 +42,7 @@ class Function:
 
 FUNCTIONS: dict[str, Function] = {}
 LINKS = {"log": "exp", "logit": "ilogit", "probit": "phi", "cloglog": "icloglog"}
-Body = TypeVar("Body", bound=Callable[..., object])
+Body = TypeVar("Body", bound=Callable[..., Tensor])
 
 
 def parameters_of(body: Callable[..., object]) -> tuple[str, ...] | None:
@@ -60,7 +61,7 @@ def scalar_function(
 
 def array_function(name: str) -> Callable[[Body], Body]:
     def register(body: Body) -> Body:
-        FUNCTIONS[name] = Function(name, body, parameters_of(body), body.__doc__ or "")  # type: ignore[arg-type]
+        FUNCTIONS[name] = Function(name, body, parameters_of(body), body.__doc__ or "")
         return body
 
     return register
@@ -208,6 +209,7 @@ def _rep(x: Tensor, times: Tensor) -> Tensor:
     counts = times.values()[:, 0].astype(np.intp)
     if times.size not in (1, x.size):
         raise ShapeError(f"one count, or one for each of {x.size} elements, but has {times.size}")
+    check_size(counts[0] * x.size if times.size == 1 else counts.sum())
     return x.select(np.tile(np.arange(x.size), counts[0]) if times.size == 1 else np.repeat(np.arange(x.size), counts))
 
 

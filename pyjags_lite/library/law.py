@@ -30,6 +30,7 @@ class Law:
     log_sf: Formula | None = None  # log P(X > x)
     inverse_log_cdf: Formula | None = None  # the least x whose log_cdf is at least the argument
     inverse_log_sf: Formula | None = None  # the least x whose log_sf is at most the argument
+    coin: tuple[Expr, Expr, Expr] | None = None  # of a law on two points: the first's probability, then both
 
 
 @dataclass
@@ -53,6 +54,7 @@ class ArrayLaw:
     chart: Callable[[], Chart] | None = None  # None if the elements are unconstrained, or counts
     total: Expr | None = None  # what the counts add up to
     upper: float = INF  # of each count
+    weights: Tensor | None = None  # which counts tend to be large; a count of weight 0 cannot move
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,10 @@ class Distribution:
     @cached_property
     def parameters(self) -> tuple[str, ...]:
         return tuple(inspect.signature(self.law).parameters)
+
+    @property
+    def about(self) -> str:
+        return " ".join((self.law.__doc__ or "").split("\n\n")[0].split())
 
     def at(self, parameters: Sequence[Tensor]) -> Any:
         """The law at these parameters."""

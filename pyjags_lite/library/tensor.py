@@ -15,10 +15,16 @@ from pyjags_lite.symbolic.expr import Primitive
 from pyjags_lite.symbolic.rules import Candidates
 
 Shape = tuple[int, ...]
+MAX_ELEMENTS = 100_000_000  # of an array, of the passes of a nest of loops, and of an expression over those passes
 
 
 class ShapeError(Exception):
     """Arguments do not fit together. The message completes "f needs ..."."""
+
+
+def check_size(values: float) -> None:
+    if values > MAX_ELEMENTS:
+        raise ShapeError(f"{values:,.0f} values over all passes of its loops, but the limit is {MAX_ELEMENTS:,}")
 
 
 def dropped(shape: Sequence[int]) -> Shape:
@@ -60,6 +66,7 @@ class Tensor:
         """A row for every element of every instance."""
         if self.source is None and self.choice is None:
             return self.stored
+        check_size(self.size * self.count)
         rows = np.arange(self.size)[:, None] * self._stored_count + self._sources()
         expr = take(self.stored, rows.ravel())
         if self.choice is None:
@@ -110,6 +117,7 @@ class Tensor:
         if not elements.size:
             return self.like(0, elements.shape)
         count = self._stored_count
+        check_size(elements.size * count)
         rows = np.ravel(elements, "F")[:, None] * count + np.arange(count)
         return replace(self, stored=take(self.stored, rows.ravel()), shape=elements.shape)
 
@@ -141,6 +149,7 @@ class Tensor:
             return result.saved() if count < self.count else result
         offset, candidates = self.choice
         offsets, size = candidates.offsets(), math.prod(shape)
+        check_size(count * max(self.size * len(offsets), size * (candidates.last + 1)))
         slots = self.stored.column(self.size * count).reshape(self.size, count, 1) + offsets
         results = compute(self.space.read(slots.ravel()), count * len(offsets))
         # The results keep the candidates' spacing, so that the same offset finds them.
@@ -211,10 +220,13 @@ def elementwise(function: Callable[..., Operand], *tensors: Tensor) -> Tensor:
     if not size:
         return arrays[0]
     source = arrays[0].source
-    shared = all(a.source is not None and not a.choice and np.array_equal(a.source, source) for a in arrays)  # type: ignore[arg-type]
+    shared = source is not None and all(
+        a.source is not None and not a.choice and np.array_equal(a.source, source) for a in arrays
+    )
     if shared and all(tensor.expr.rows == 1 for tensor in tensors if tensor.size == 1):
         result = function(*[tensor.expr if tensor.size == 1 else tensor.stored for tensor in tensors])
         return Tensor(first.space, as_expr(result), shape, first.count, source)
+    check_size(size * first.count)
     repeated = np.tile(np.arange(first.count), size)
     return first.like(function(*[take(t.expr, repeated) if t.size == 1 else t.expr for t in tensors]), shape)
 
@@ -225,6 +237,7 @@ def join(parts: Sequence[Tensor]) -> Tensor:
     size = sum(part.size for part in filled)
     if len(filled) <= 1:
         return (filled or parts)[0].reshape(size)
+    check_size(size * first.count)
     if all(part.known for part in filled):
         return first.like(data(np.concatenate([part.values() for part in filled]).ravel()), (size,))
     slots = [first.space.store(part.expr, part.size * part.count) for part in filled]
@@ -234,6 +247,7 @@ def join(parts: Sequence[Tensor]) -> Tensor:
 def matrix_product(a: Tensor, b: Tensor) -> Tensor:
     """The product of two tensors that both have two dimensions."""
     (rows, inner), columns = a.shape, b.shape[1]
+    check_size(rows * columns * inner)
     row, column, term = np.indices((rows, columns, inner))
     a, b = a.saved() if columns > 1 else a, b.saved() if rows > 1 else b
     products = a.select(a.positions()[row, term]).map(ops.mul, b.select(b.positions()[term, column]))

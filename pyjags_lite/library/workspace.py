@@ -10,14 +10,20 @@ from pyjags_lite.errors import Span
 from pyjags_lite.native.definitions import Definition, Routine, RoutineCall, Step
 from pyjags_lite.native.memory import CONSTANT_SLOTS, Slots, State
 from pyjags_lite.native.program import Program
-from pyjags_lite.symbolic import INF, Expr, data, literal, load, ops, take, total
+from pyjags_lite.symbolic import INF, Expr, data, literal, load, ops, take, total, walk
 from pyjags_lite.symbolic.batches import label_rows, representatives
 from pyjags_lite.symbolic.expr import LOAD, Primitive
 
 # Longer reductions become trees of stored partial results, so that a change to one term recomputes few others.
 FAN_IN = 16
+LARGEST_UNROLLED = 160  # instructions, in all the copies of an expression; past this it is stored instead
 IDENTITIES = {ops.add: 0.0, ops.mul: 1.0, ops.minimum: INF, ops.maximum: -INF}
 _UFUNCS = {ops.add: np.add, ops.mul: np.multiply, ops.minimum: np.minimum, ops.maximum: np.maximum}
+
+
+def code_size(expr: Expr) -> float:
+    """Roughly how many instructions each copy of an expression takes."""
+    return sum(min(max(node.op.cost, 1), 30) for node in walk([expr]))
 
 
 def combine(op: Primitive, terms: list[Expr]) -> Expr:
@@ -93,6 +99,8 @@ class Workspace:
             with np.errstate(all="ignore"):
                 return data(_UFUNCS[op].reduce(expr.column(size * count).reshape(size, count), initial=IDENTITIES[op]))
         rows = np.arange(size * count).reshape(size, count)
+        if size > 3 and min(size, FAN_IN) * code_size(expr) > LARGEST_UNROLLED:
+            expr = load(self.store(expr, size * count))
         if size <= FAN_IN:
             return combine(op, [take(expr, element) for element in rows])
         # Each part takes elements far apart, so that its terms are read from consecutive slots.

@@ -1,0 +1,95 @@
+"""The values that random subscripts can take, where few discrete nodes decide them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pyjags_lite.errors import ModelError
+from pyjags_lite.graph.inline import Inliner
+from pyjags_lite.graph.nodes import Nodes
+from pyjags_lite.graph.variables import Role, Variable
+from pyjags_lite.library.workspace import Workspace
+from pyjags_lite.native.definitions import slots_read
+from pyjags_lite.native.evaluate import value_of
+from pyjags_lite.symbolic import Expr, data, loads, ops, substitute, take_all, walk
+from pyjags_lite.syntax import tree
+
+_MOST_TRIED = 2_000_000  # combinations times rows
+
+
+class RandomReference(NamedTuple):
+    node: tree.Reference
+    variable: Variable
+    indices: list[Expr]  # the random subscripts
+    axes: list[int]
+    firsts: np.ndarray  # (element, array): the slots that are read when each random subscript is 1
+    source: np.ndarray  # the array of each pass
+
+
+class Reach:
+    def __init__(self, space: Workspace, inliner: Inliner, groups: Iterable[Nodes]) -> None:
+        self._space, self._inliner = space, inliner
+        found = [(nodes.slots[0], nodes.limits()) for nodes in groups if nodes.is_count]
+        self._limits = np.repeat([[-np.inf], [np.inf]], space.slots.size, axis=1)
+        for slots, limits in found:
+            self._limits[:, slots] = limits
+
+    def values(self, indices: Sequence[Expr], rows: int) -> np.ndarray | None:
+        """(index, combination of the nodes' values, row), or None if the combinations cannot be listed."""
+        indices, image = [self._inliner.expression(index) for index in indices], self._space.slots.image
+        if any(node.op is ops.pick and np.isnan(image[slots_read(node)]).any() for node in walk(indices)):
+            return None
+        leaves = loads(indices)
+        slots = np.array([leaf.column(rows) for leaf in leaves], np.intp).reshape(len(leaves), rows)
+        if slots.max(initial=0) >= self._limits.shape[1]:
+            return None
+        lower, upper = np.where(np.isnan(image[slots]), self._limits[:, slots], image[slots])
+        counts = (upper - lower).max(axis=1) + 1
+        if not (counts.min(initial=1) >= 1 and counts.prod() * rows <= _MOST_TRIED):
+            return None
+        steps = np.indices(counts.astype(np.intp)).reshape(len(leaves), int(counts.prod()), 1)
+        tried = np.minimum(lower[:, None] + steps, upper[:, None])
+        for first, second in itertools.combinations(range(len(leaves)), 2):  # two loads can be of one node
+            tried[second] = np.where(slots[first] == slots[second], tried[first], tried[second])
+        repeated = take_all([*indices, *leaves], np.tile(np.arange(rows), steps.shape[1]))
+        known = dict(zip(repeated[len(indices) :], (data(values.ravel()) for values in tried), strict=True))
+        results = [value_of(expr, image) for expr in substitute(repeated[: len(indices)], known)]
+        return np.array([np.broadcast_to(r, steps.shape[1] * rows) for r in results]).reshape(len(indices), -1, rows)
+
+
+def check_candidates(
+    references: Iterable[RandomReference], space: Workspace, inliner: Inliner, groups: list[Nodes]
+) -> None:
+    """A subscript that can leave its array would silently lose those values' prior mass."""
+    reach = None
+    for node, variable, indices, axes, firsts, source in references:
+        extents, has_holes = [variable.shape[axis] for axis in axes], (variable.roles == Role.HOLE).any()
+        ranges = [inliner.expression(index).facts for index in indices]
+        if not has_holes and all(1 <= r.low and r.high <= n for r, n in zip(ranges, extents, strict=True)):
+            continue
+        reach = reach or Reach(space, inliner, groups)
+        if (values := reach.values(indices, len(source))) is None or not np.isfinite(values).all():
+            continue
+        for axis, extent, taken in zip(axes, extents, values, strict=True):
+            if not 1 <= taken.min() <= taken.max() <= extent:
+                subscript, value = (node.subscripts or ())[axis], taken.min() if taken.min() < 1 else taken.max()
+                assert subscript is not None
+                text = subscript.span.text
+                problem = f"{node.span.text} can be out of range: {text} can be {value:g}; {variable.describe_extent()}"
+                cure = (
+                    f"Subscripts start at 1: write {text} + 1 for a node that counts from 0."
+                    if value < 1
+                    else f"Give {variable.name} an element for every value of {text}, even one of probability 0."
+                )
+                raise ModelError(problem, subscript.span, cure)
+        if has_holes and len(firsts) * values[0].size <= _MOST_TRIED:
+            offsets = np.tensordot(np.array(variable.strides)[axes], values.astype(np.intp) - 1, 1)
+            slots = (firsts[:, None, source] + offsets).ravel()
+            if (holes := variable.roles[slots - variable.first] == Role.HOLE).any():
+                element = variable.element(int(slots[holes.argmax()]))
+                problem = f"{node.span.text} can be {element}, which is neither in the data nor defined"
+                raise ModelError(problem, node.span, "Define every element that the subscript can reach.")
