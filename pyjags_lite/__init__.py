@@ -3,7 +3,7 @@
 from pyjags_lite import elicit
 from pyjags_lite.errors import DataError, JagsError, JagsWarning, ModelError, ParseError
 from pyjags_lite.formats import read_data
-from pyjags_lite.model import Model, coda_samples, jags_model
+from pyjags_lite.model import Model, coda_samples, jags_model, load_model
 from pyjags_lite.posterior import Samples, bayes_factor, coda, compare, load_samples, plots, read_coda, savage_dickey
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "compare",
     "elicit",
     "jags_model",
+    "load_model",
     "load_samples",
     "plots",
     "read_coda",

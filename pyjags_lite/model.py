@@ -2,183 +2,209 @@
 
 from __future__ import annotations
 
-import inspect
 import math
-import numbers
 import os
-from collections.abc import Iterable, Mapping, Sequence
+import threading
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pyjags_lite.engine.chains import Chains, Recording
-from pyjags_lite.engine.inits import chain_seed, offered_values
-from pyjags_lite.engine.monitors import Monitoring
-from pyjags_lite.engine.starts import Starter
-from pyjags_lite.errors import DataError, JagsError
-from pyjags_lite.fitted import Fitted
-from pyjags_lite.formats import Values, as_values, read_value_sets
-from pyjags_lite.graph.compile import compile_model
-from pyjags_lite.graph.variables import Role
+from pyjags_lite.engine.chains import Recording
+from pyjags_lite.engine.progress import Progress
+from pyjags_lite.errors import JagsError
+from pyjags_lite.formats import as_values, read_archive, write_archive
+from pyjags_lite.formats.disk import FilePath
 from pyjags_lite.graph.view import GraphView
-from pyjags_lite.native.memory import State
-from pyjags_lite.native.program import Program
 from pyjags_lite.posterior.samples import Samples
-from pyjags_lite.syntax import parse, read_model
+from pyjags_lite.runs import remote, saving, until
+from pyjags_lite.runs.arguments import Names, at_least, draw_count, file_path, inits_by_chain, monitored, whole
+from pyjags_lite.runs.checkpoints import Checkpoint, Request
+from pyjags_lite.runs.moments import Moments, accumulate
+from pyjags_lite.runs.runner import Runner
+from pyjags_lite.runs.source import Packet, Source
+from pyjags_lite.syntax import read_model
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MAX_CHAINS = 1000
-_MOST_KEPT, _KEPT_BUDGET = 4000, 25_000_000  # parameter vectors over all chains, and their numbers
-
-
-def _count(name: str, value: Any, least: int = 0, most: float = 1e15) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not least <= float(value) <= most or value % 1:  # type: ignore[operator]
-        raise JagsError(f"{name} is {value!r}, but must be a whole number from {least} to {most:,.0f}")
-    return int(value)  # type: ignore[call-overload]
-
-
-def _physical_memory() -> float:
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else math.inf
 
 
 class Model:
     """A compiled model and its chains. ``jags_model`` makes one, starts it and adapts it."""
 
     def __init__(
-        self,
-        model: str | os.PathLike[str],
-        data: Any = None,
-        n_chains: int = 4,
-        seed: int | None = None,
-        samplers: str = "auto",
+        self, model: FilePath, data: Any = None, n_chains: int = 4, seed: int | None = None, samplers: str = "auto"
     ) -> None:
         if samplers not in ("auto", "gibbs"):
             raise JagsError(f'samplers is {samplers!r}, but must be "auto" or "gibbs"')
-        self.n_chains, self._automatic = _count("n_chains", n_chains, 1, MAX_CHAINS), samplers == "auto"
-        self._seeded = seed is not None
-        self._seed = np.random.SeedSequence(None if seed is None else _count("seed", seed, 0, 2**64))
-        self.code = read_model(model)
-        self._compiled = compile_model(parse(self.code), as_values(data), self._seed)
-        self._joint = self._compiled.joint
-        self._running: Chains | None = None
-        self._monitorings: dict[tuple[str, ...] | None, Monitoring] = {}
-        self._recording: Recording | None = None
+        n_chains = whole("n_chains", n_chains, 1, MAX_CHAINS)
+        entropy: Any = np.random.SeedSequence().entropy if seed is None else whole("seed", seed, 0, 2**128)
+        source = Source(read_model(model), as_values(data), entropy, seed is not None)
+        self._adopt(Runner(source, n_chains, samplers == "auto"))
 
-    def initialize(self, inits: Any = None) -> None:
-        """Start every chain afresh, from ``inits`` where they give values."""
-        starter, states = Starter(self._joint), []
-        for chain, values in enumerate(self._inits_by_chain(inits)):
-            seed = chain_seed(self._seed, self._seeded, values, chain)
-            states.append(State(self._joint.graph.space.slots, seed))
-            starter.start(states[-1], offered_values(self._compiled, values), np.random.default_rng(seed.spawn(1)[0]))
-        self._running = Chains(self._joint, states, self._automatic)
-
-    def _inits_by_chain(self, inits: Any) -> list[Values]:
-        if callable(inits):
-            parameters = inspect.signature(inits).parameters.values()
-            numbered = any(p.name == "chain" or p.default is p.empty for p in parameters)
-            inits = [inits(chain + 1) if numbered else inits() for chain in range(self.n_chains)]
-        elif isinstance(inits, str | os.PathLike):
-            inits = sets if len(sets := read_value_sets(inits)) > 1 else sets[0]
-        if isinstance(inits, Mapping) or not isinstance(inits, Sequence):
-            return [as_values(inits, "inits")] * self.n_chains
-        if len(inits) != self.n_chains:
-            cure = f"Pass n_chains={len(inits)}, or one mapping for all the chains."
-            raise DataError(f"there are {len(inits)} sets of initial values for {self.n_chains} chains", cure=cure)
-        return [as_values(one, "inits") for one in inits]
+    def _adopt(self, runner: Runner) -> Model:
+        self._runner = runner
+        self._lock = threading.RLock()  # native code must not have its memory moved by another thread
+        return self
 
     @property
-    def _chains(self) -> Chains:
-        if self._running is None:
-            self.initialize()
-        assert self._running is not None
-        return self._running
+    def code(self) -> str:
+        """The model's text."""
+        return self._runner.source.code
+
+    @property
+    def n_chains(self) -> int:
+        return self._runner.n_chains
 
     @property
     def iteration(self) -> int:
         """How many iterations have run."""
-        return self._running.iteration if self._running else 0
+        return self._runner.iteration
 
     @property
     def graph(self) -> GraphView:
         """The directed graph: parents, children, sizes and a drawing."""
-        return GraphView(self._compiled)
+        return GraphView(self._runner.compiled)
+
+    def data(self) -> dict[str, Any]:
+        """Copies of the data that the model uses, with labels as their codes and the data block's results."""
+        source = self._runner.source
+        return {name: a.copy() if a.ndim else a.item() for name, a in (source.data.arrays | source.derived).items()}
+
+    def initialize(self, inits: Any = None) -> None:
+        """Start every chain afresh, from ``inits`` where they give values."""
+        with self._lock:
+            self._runner.start(inits_by_chain(inits, self.n_chains))
 
     def adapt(self, n_iter: int = 1000) -> None:
         """Tune the samplers for this many more iterations."""
-        self._chains.adapt(_count("n_iter", n_iter))
+        with self._lock:
+            self._runner.adapt(whole("n_iter", n_iter))
 
-    def update(self, n_iter: int = 1) -> None:
+    def update(self, n_iter: int = 1, *, executor: Any = None) -> None:
         """Run and discard this many iterations."""
-        self._chains.run(_count("n_iter", n_iter))
+        n_iter = whole("n_iter", n_iter)
+        remote.check_executor(executor)
+        with self._lock, Progress("updating", n_iter) as progress:
+            self._run(n_iter, None, progress, executor)
 
     def sample(
-        self, names: str | Iterable[str] | None = None, n_iter: int = 1000, n_burnin: int = 0, thin: int = 1
+        self,
+        names: Names = None,
+        n_iter: int = 1000,
+        n_burnin: int = 0,
+        thin: int = 1,
+        *,
+        checkpoint: FilePath | None = None,
+        checkpoint_seconds: float = 60,
+        executor: Any = None,
     ) -> Samples:
-        """Continue the chains, and return every ``thin``-th of ``n_iter`` iterations after the burn-in."""
-        n_iter, n_burnin, thin = _count("n_iter", n_iter, 1), _count("n_burnin", n_burnin), _count("thin", thin, 1)
-        if n_iter < thin:
-            raise JagsError(
-                f"n_iter is {n_iter} and thin is {thin}, so no draw would be kept",
-                cure="n_iter counts iterations before thinning.",
-            )
-        recording = self._new_recording(names, n_iter // thin, thin, self.iteration + n_burnin)
-        self.update(n_burnin)
-        self._recording = recording
-        self._chains.run(n_iter // thin * thin, recording)
-        self._recording = None
-        return self._samples(recording)
+        """Continue the chains, and return every ``thin``-th of ``n_iter`` iterations after the burn-in.
 
-    def _monitoring(self, names: str | Iterable[str] | None) -> Monitoring:
-        key = None if names is None else (names,) if isinstance(names, str) else tuple(map(str, names))
-        if key not in self._monitorings:
-            self._monitorings[key] = Monitoring(self._joint, key, self._compiled.coding.dimensions)
-        return self._monitorings[key]
+        With ``checkpoint``, a directory, the draws go to disk and the same call resumes a run that was cut short.
+        With ``executor``, from ``concurrent.futures`` or Dask, the chains run there and make the same draws.
+        """
+        request = Request(monitored(names), whole("n_burnin", n_burnin), *draw_count(n_iter, thin))
+        seconds = at_least("checkpoint_seconds", checkpoint_seconds, 0)
+        remote.check_executor(executor)
+        with self._lock:
+            if checkpoint is None:
+                origin = self.iteration + request.n_burnin
+                recording = self._runner.recording(request.names, origin, request.count, request.thin)
+                self._record(recording, executor)
+            else:
+                recording = self._record_to(Checkpoint(file_path("checkpoint", checkpoint), seconds), request, executor)
+            samples, self._runner.unfinished = self._runner.samples(recording), None
+            return samples
 
-    def _new_recording(self, names: str | Iterable[str] | None, count: int, thin: int, origin: int) -> Recording:
-        monitoring, parameters = self._monitoring(names), len(self._joint.coordinates)
-        shape = (self.n_chains, count, len(monitoring.slots))
-        if 8 * math.prod(shape) > _physical_memory():
-            problem = f"{' x '.join(map(str, shape))} draws (chain x draw x column) need {8e-9 * math.prod(shape):,.0f} GB, more than this machine has"
-            raise JagsError(problem, cure="Monitor fewer variables, or thin.")
-        stride = math.ceil(
-            count * self.n_chains / max(min(_MOST_KEPT, _KEPT_BUDGET // max(parameters, 1)), self.n_chains)
-        )
-        return Recording(
-            monitoring, origin, thin, np.empty(shape), stride, np.empty((self.n_chains, count // stride, parameters))
-        )
+    def _record_to(self, checkpoint: Checkpoint, request: Request, executor: Any) -> Recording:
+        self._runner.monitoring(request.names)  # a wrong name must leave no directory behind
+        with checkpoint.claimed():
+            checkpoint.begin(self._runner, request)
+            self._runner = checkpoint.runner
+            try:
+                self._record(checkpoint.recording, executor, checkpoint)
+            except (KeyboardInterrupt, SystemExit):
+                checkpoint.write()
+                raise
+            checkpoint.write()
+            checkpoint.release()
+        return checkpoint.recording
 
-    def _samples(self, recording: Recording) -> Samples:
-        iterations = recording.origin + recording.thin * np.arange(1, recording.draws.shape[1] + 1)
-        fit = Fitted(self._compiled, recording.kept, iterations[recording.stride - 1 :: recording.stride])
-        return Samples(recording.draws, recording.monitoring.monitors, iterations, fit)
+    def _record(self, recording: Recording, executor: Any, checkpoint: Checkpoint | None = None) -> None:
+        self._runner.unfinished, end = recording, recording.origin + recording.thin * recording.draws.shape[1]
+        with Progress("sampling", end - self.iteration, checkpoint.write_if_due if checkpoint else None) as progress:
+            self._run(max(recording.origin - self.iteration, 0), None, progress, executor)
+            self._run(end - self.iteration, recording, progress, executor)
+
+    def _run(self, iterations: int, recording: Recording | None, progress: Progress, executor: Any) -> None:
+        if executor is None:
+            self._runner.chains.run(iterations, recording, progress)
+        else:
+            remote.run(self._runner, executor, iterations, recording, progress)
+
+    def partial_samples(self) -> Samples:
+        """The draws of the last run, if Ctrl-C or an error cut it short."""
+        with self._lock:
+            recording = self._runner.unfinished
+            if recording is None:
+                raise JagsError("no run was cut short", cure="A run that finishes returns its draws itself.")
+            if not recording.count:
+                raise JagsError("the last run stopped before its first draw", cure="Sample again.")
+            return self._runner.samples(recording)
+
+    def moments(self, names: Names = None, n_iter: int = 1000, thin: int = 1) -> Moments:
+        """Continue the chains, keeping only each column's mean and variance."""
+        with self._lock:
+            return accumulate(self._runner, monitored(names), *draw_count(n_iter, thin))
+
+    def sample_until(
+        self, names: Names = None, *, ess: float = 400, r_hat: float = 1.01, max_seconds: float = 600
+    ) -> until.Outcome:
+        """Sample until every column has ``ess`` effective draws and at most ``r_hat``, or the time is up."""
+        targets = at_least("ess", ess, 0), at_least("r_hat", r_hat, 1), at_least("max_seconds", max_seconds, 0)
+        if math.isinf(ess):
+            raise JagsError("ess is infinite, which no run can meet", cure="Give a finite target.")
+        with self._lock:
+            return until.sample_until(self._runner, monitored(names), *targets)
 
     def state(self) -> list[dict[str, Any]]:
         """Each chain's current values, in a form that ``inits`` accepts."""
-        latent = [(v, v.roles == Role.STOCHASTIC) for v in sorted(self._joint.graph.variables, key=lambda v: v.name)]
-        latent = [(variable, marks) for variable, marks in latent if marks.any()]
-        steps = self._joint.steps_for(*[variable.slots[marks] for variable, marks in latent])
-        program, result = Program([step.instruction() for step in steps], hot=False), []
-        for state in self._chains.states:
-            program.run(state)
-            arrays = {
-                v.name: np.where(marks, state.values[v.slots], np.nan).reshape(v.shape, order="F")
-                for v, marks in latent
-            }
-            result.append({name: array.item() if array.shape == (1,) else array for name, array in arrays.items()})
-        return result
+        with self._lock:
+            values = self._runner.values()
+        return [
+            {name: a[chain].item() if a.shape[1:] == (1,) else a[chain] for name, a in values.items()}
+            for chain in range(self.n_chains)
+        ]
 
     def samplers(self) -> pd.DataFrame:
         """Which method updates which nodes, and why."""
         from pyjags_lite.engine.report import plan_table
 
-        return plan_table(self._chains)
+        with self._lock:
+            return plan_table(self._runner.chains)
+
+    def save(self, path: FilePath) -> None:
+        """Write the model, its data and its chains, for ``load_model``."""
+        write_archive(file_path("path", path), saving.KIND, *self.__getstate__())
+
+    def __getstate__(self) -> Packet:
+        with self._lock:
+            return saving.pack(self._runner)
+
+    def __setstate__(self, packet: Packet) -> None:
+        self._adopt(saving.unpack(*packet))
+
+    def __repr__(self) -> str:
+        unknown, observed = self._runner.node_counts()
+        chains = f"{self.n_chains} chain{'s' * (self.n_chains > 1)}"
+        where = f"at iteration {self.iteration:,}" if self._runner.started else "not started"
+        return f"<Model: {unknown:,} unobserved and {observed:,} observed values; {chains}, {where}>"
 
 
 def jags_model(
-    model: str | os.PathLike[str],
+    model: FilePath,
     data: Any = None,
     inits: Any = None,
     n_chains: int = 4,
@@ -187,13 +213,27 @@ def jags_model(
     samplers: str = "auto",
 ) -> Model:
     """Compile a model, given as its text or its path, then start its chains and adapt them."""
-    n_adapt = _count("n_adapt", n_adapt)
+    n_adapt = whole("n_adapt", n_adapt)
     compiled = Model(model, data, n_chains, seed, samplers)
     compiled.initialize(inits)
     compiled.adapt(n_adapt)
     return compiled
 
 
-def coda_samples(model: Model, names: str | Iterable[str] | None, n_iter: int, thin: int = 1) -> Samples:
+def coda_samples(model: Model, names: Names, n_iter: int, thin: int = 1) -> Samples:
     """``model.sample``, under rjags's name."""
     return model.sample(names, n_iter, thin=thin)
+
+
+def load_model(path: FilePath) -> Model:
+    """The model that ``save`` wrote, or that of a checkpoint, whose draws are then its ``partial_samples()``."""
+    path = file_path("path", path)
+    if os.path.isdir(path):
+        checkpoint = Checkpoint(path)
+        checkpoint.load()
+        runner = checkpoint.runner
+        runner.unfinished = checkpoint.recording
+    else:
+        with saving.reading(path):
+            runner = saving.unpack(*read_archive(path, saving.KIND))
+    return Model.__new__(Model)._adopt(runner)

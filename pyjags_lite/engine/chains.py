@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 import math
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -18,6 +14,7 @@ from pyjags_lite.engine import sweeps
 from pyjags_lite.engine.diagnosis import undefined_value
 from pyjags_lite.engine.monitors import Monitoring
 from pyjags_lite.engine.progress import Progress
+from pyjags_lite.engine.threads import building, for_each, one_blas_thread, uninterrupted
 from pyjags_lite.graph.joint import Joint
 from pyjags_lite.native import memory
 from pyjags_lite.native.memory import State
@@ -31,21 +28,9 @@ _WINDOWS = (0.02, 0.05, 0.1, 0.2, 0.4, 0.7, 0.85, 1.0)  # where each ends, as a 
 FEWEST_FOR_GRADIENTS, _SHORTEST_FIRST_TUNING = 50, 500
 
 
-@cache
-def _thread_controller() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
-def one_blas_thread() -> Any:
-    """So that chains do not compete with BLAS for cores, and results do not depend on how many there are."""
-    return _thread_controller().limit(limits=1, user_api="blas")
-
-
 @dataclass(eq=False)
 class Recording:
-    """Where a run's draws go. ``kept`` has every ``stride``-th draw's coordinates."""
+    """Where a run's draws go. ``kept`` has every ``stride``-th draw's coordinates, or none if that is 0."""
 
     monitoring: Monitoring
     origin: int
@@ -53,6 +38,7 @@ class Recording:
     draws: np.ndarray  # (chain, draw, column)
     stride: int
     kept: np.ndarray  # (chain, kept draw, coordinate)
+    count: int = 0  # draws so far
 
 
 class Chains:
@@ -63,9 +49,9 @@ class Chains:
         self.iteration = 0
         self.stages: list[str] = []
         self._updates: list[Update] = []
-        self._own_slots: list[np.ndarray] = []
+        self._own_slots: list[range] = []
         self._seconds_each = math.inf
-        self._pool: ThreadPoolExecutor | None = None
+        self._timed: Monitoring | None = None  # what was recorded while that was measured
 
     @property
     def updates(self) -> list[Update]:
@@ -73,6 +59,7 @@ class Chains:
             self.plan("gibbs")
         return self._updates
 
+    @building()
     def plan(self, stage: str) -> None:
         slots = self.joint.graph.space.slots
         first = slots.size
@@ -87,7 +74,7 @@ class Chains:
                     else planner.gibbs_updates(self.joint, self.joint.free)
                 )
         self.stages.append(stage)
-        self._own_slots.append(np.arange(first, slots.size))
+        self._own_slots.append(range(first, slots.size))
         self._seconds_each = math.inf
         for state in self.states:
             state.grow()
@@ -97,7 +84,12 @@ class Chains:
     def persistent_slots(self) -> np.ndarray:
         """All that a chain is: with the same ``stages`` planned, these slots' values continue it exactly."""
         header = np.arange(memory.ADAPTING, memory.KEYED_GENERATOR)
-        return np.concatenate([header, self.joint.coordinates, self.joint.is_stored.nonzero()[0], *self._own_slots])
+        own = [np.arange(slots.start, slots.stop) for slots in self._own_slots]
+        return np.concatenate([header, self.joint.coordinates, self.joint.is_stored.nonzero()[0], *own])
+
+    def first_slots(self) -> list[int]:
+        """Where each stage's own slots begin."""
+        return [slots.start for slots in self._own_slots]
 
     def adapt(self, iterations: int) -> None:
         """A first tuning of the gradient plan may run longer than asked; the counter moves by what was asked."""
@@ -138,22 +130,20 @@ class Chains:
             finally:
                 self._for_each_chain(end_window, threaded=True)
 
-    def run(self, iterations: int, recording: Recording | None = None) -> None:
+    def run(self, iterations: int, recording: Recording | None, progress: Progress) -> None:
         """If this is interrupted, the chains are all at ``iteration``, with their draws so far recorded."""
         if iterations:
-            with self._running("sampling" if recording else "updating", iterations) as progress:
-                self._advance(self._jobs(recording), iterations, progress, recording)
+            jobs = self._jobs(recording)
+            for state in self.states:
+                state.words[memory.ADAPTING] = 0  # Ctrl-C may have come just as a window began
+            self._advance(jobs, iterations, progress, recording)
 
     @contextmanager
     def _running(self, activity: str, iterations: int) -> Iterator[Progress]:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        with ThreadPoolExecutor(min(cores, len(self.states))) as self._pool, Progress(activity, iterations) as progress:
-            if activity == "adapting":
-                with one_blas_thread():
-                    yield progress
-            else:
-                yield progress
+        with one_blas_thread(), Progress(activity, iterations) as progress:
+            yield progress
 
+    @building()
     def _jobs(self, recording: Recording | None) -> list[Packed]:
         sweep = np.array([(sampler_address(update.function), update.plan.address) for update in self.updates], np.int64)
         for state in self.states:
@@ -168,17 +158,8 @@ class Chains:
         ]
 
     def _for_each_chain(self, task: Callable[[int], None], threaded: bool) -> None:
-        assert self._pool is not None
-        if not threaded or len(self.states) == 1:
-            futures = [self._pool.submit(lambda: [task(chain) for chain in range(len(self.states))])]
-        else:
-            futures = [self._pool.submit(task, chain) for chain in range(len(self.states))]  # type: ignore[arg-type]
-        try:
-            wait(futures)
-        finally:
-            wait(futures)  # after Ctrl-C, let the chunk end
-        for future in futures:
-            future.result()
+        with uninterrupted():
+            for_each(task, len(self.states), threaded)
 
     def _advance(self, jobs: list[Packed], iterations: int, progress: Progress, recording: Recording | None) -> None:
         advance, addresses = entry_point(sweeps.advance, 3), [job.address for job in jobs]
@@ -193,26 +174,30 @@ class Chains:
                     state.values[recording.monitoring.fault] = -math.inf  # the rest of the chunk need not stop
 
         snapshots: dict[int, np.ndarray] = {}
+        if self._timed is not (watched := recording.monitoring if recording else None):
+            self._seconds_each, self._timed = math.inf, watched  # monitors can cost far more than the sweep
         chunk = 1 if self._seconds_each == math.inf else max(1, int(_CHUNK_SECONDS / 4 / self._seconds_each))
         while self.iteration < end:
             last, began = min(self.iteration + chunk, end), time.perf_counter()
             count = last - self.iteration
-            try:
-                self._for_each_chain(run_chunk, count * self._seconds_each > _SECONDS_WORTH_THREADS)
-            finally:
-                self.iteration = int(counters[:, 0].min())
+            with uninterrupted():
+                for_each(run_chunk, len(jobs), _SECONDS_WORTH_THREADS < count * self._seconds_each)
+                self.iteration = last
+                if recording:
+                    recording.count = (last - recording.origin) // recording.thin
+                    self._explain(recording.monitoring, snapshots)
             self._seconds_each = (time.perf_counter() - began) / count
             chunk = max(1, min(30 * count, int(_CHUNK_SECONDS / self._seconds_each)))
             progress.advance(count)
-            if recording and snapshots:
-                self._explain(recording.monitoring, snapshots)
 
     def _explain(self, monitoring: Monitoring, snapshots: dict[int, np.ndarray]) -> None:
         """Raise an error about an undefined draw, unless it came from infinities."""
-        scratch = State(self.joint.graph.space.slots)
-        scratch.restore(snapshots[min(snapshots)])
-        snapshots.clear()
-        if error := undefined_value(self.joint, scratch, monitoring.steps):
-            for state in self.states:
-                state.values[monitoring.fault] = 0
-            raise error
+        while snapshots:
+            scratch = State(self.joint.graph.space.slots)
+            scratch.restore(snapshots.pop(min(snapshots)))
+            with building():
+                error = undefined_value(self.joint, scratch, monitoring.steps)
+            if error:
+                for state in self.states:
+                    state.values[monitoring.fault] = 0
+                raise error

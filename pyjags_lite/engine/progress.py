@@ -2,27 +2,36 @@
 
 from __future__ import annotations
 
-import sys
 import time
+from collections.abc import Callable
 from typing import Any
+
+from pyjags_lite.terminal import is_watched
 
 _QUIET_SECONDS = 2.0
 
 
 class Progress:
-    def __init__(self, activity: str, total: int) -> None:
-        self._activity, self._total, self._done = activity, total, 0
-        self._began = time.monotonic()
+    """``between`` is called after each chunk of a run, when the chains are in step and at rest."""
+
+    def __init__(
+        self, activity: str, total: int, between: Callable[[], None] | None = None, shown: bool = True
+    ) -> None:
+        self._activity, self._total, self._done, self._between = activity, total, 0, between
+        self._shown, self._began = shown, time.monotonic()
         self._bar: Any = None
 
     def advance(self, iterations: int) -> None:
         self._done += iterations
         if self._bar is not None:
+            self._bar.total = max(self._total, self._done)  # adaptation may run over
             self._bar.update(iterations)
-        elif time.monotonic() - self._began > _QUIET_SECONDS and is_watched():
+        elif self._shown and time.monotonic() - self._began > _QUIET_SECONDS and is_watched():
             from tqdm import tqdm
 
             self._bar = tqdm(desc=self._activity, total=self._total, initial=self._done, leave=False)
+        if self._between:
+            self._between()
 
     def __enter__(self) -> Progress:
         return self
@@ -30,7 +39,3 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         if self._bar is not None:
             self._bar.close()
-
-
-def is_watched() -> bool:
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())

@@ -39,6 +39,13 @@ def _copy_out(state: Pointer, table: int, count: int, out: int, row: int) -> boo
 
 
 @native
+def _set_key(state: Pointer, iteration: int) -> None:
+    """Forward draws come from this key, and leave the chain's own generator alone."""
+    key = (words(state)[CHAIN_KEY] + iteration) * _KEY_STEP
+    words(state)[ITERATION_KEY] = (key ^ (key >> 29)) * _KEY_STEP
+
+
+@native
 def advance(state: Pointer, address: int, counter: int, last: int) -> None:
     """Run until the iteration counter at ``counter`` is ``last``, or stop early after a draw that is undefined."""
     job = unpack(address, Job)
@@ -50,8 +57,7 @@ def advance(state: Pointer, address: int, counter: int, last: int) -> None:
             call(sweep[2 * update], state, sweep[2 * update + 1])
         iteration, phase = iteration + 1, phase + 1
         if phase == job.thin:
-            key = (words(state)[CHAIN_KEY] + iteration) * _KEY_STEP
-            words(state)[ITERATION_KEY] = (key ^ (key >> 29)) * _KEY_STEP
+            _set_key(state, iteration)
             run(state, job.program, 0)
             state[job.fault] += _copy_out(state, job.columns, job.column_count, job.draws, row)
             row, phase, until_kept = row + 1, 0, until_kept - 1
@@ -60,4 +66,5 @@ def advance(state: Pointer, address: int, counter: int, last: int) -> None:
                 _copy_out(state, job.parameters, job.parameter_count, job.kept, row // job.stride - 1)
             if state[job.fault] > 0:
                 break
+    _set_key(state, iteration)  # so that the state does not depend on which iterations were kept
     words(counter)[0] = iteration

@@ -1,0 +1,103 @@
+"""What all the models of a process share: threads for their chains, BLAS, signals, and the expression builder."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+_DEFERRED = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGALRM") if hasattr(signal, name)]
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class _Shared:
+    def __init__(self) -> None:
+        self.pools: dict[int, ThreadPoolExecutor] = {}
+        self.builder, self.blas = threading.RLock(), threading.Lock()
+        self.blas_users = 0
+        self.blas_limit: Any = None
+
+
+_shared = _Shared()
+if hasattr(os, "register_at_fork"):
+    # A child has none of its parent's threads. It must not start with a model half built by one of them.
+    os.register_at_fork(
+        before=lambda: _shared.builder.acquire(),
+        after_in_parent=lambda: _shared.builder.release(),
+        after_in_child=_shared.__init__,  # type: ignore[misc]
+    )
+
+
+@contextmanager
+def building() -> Iterator[None]:
+    """Expressions are interned for the whole process, so one thread at a time builds them."""
+    with _shared.builder:
+        yield
+
+
+@cache
+def _thread_controller() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """So that chains do not compete with BLAS for cores, and results do not depend on how many there are."""
+    with _shared.blas:
+        if not _shared.blas_users:
+            _shared.blas_limit = _thread_controller().limit(limits=1, user_api="blas")
+        _shared.blas_users += 1
+    try:
+        yield
+    finally:
+        with _shared.blas:
+            _shared.blas_users -= 1
+            if not _shared.blas_users:
+                _shared.blas_limit.restore_original_limits()
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Hold back Ctrl-C, and a script's own handlers of time limits, until the block ends."""
+    handlers: dict[int, Any] = {}
+    received: dict[int, Any] = {}
+    try:
+        for number in _DEFERRED if threading.current_thread() is threading.main_thread() else ():
+            if callable(handler := signal.getsignal(number)):
+                handlers[number] = handler
+                signal.signal(number, received.__setitem__)
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for number, frame in received.items():
+            handlers[number](number, frame)
+
+
+def for_each(task: Callable[[int], None], count: int, threaded: bool) -> None:
+    """Run ``task(0)`` to ``task(count - 1)``. None is still running when this returns or raises."""
+    workers = cores() if threaded and count > 1 else 1
+    if workers == 1:
+        for number in range(count):
+            task(number)
+        return
+    if workers not in _shared.pools:
+        _shared.pools[workers] = ThreadPoolExecutor(workers, "pyjags-lite")
+    futures = [_shared.pools[workers].submit(task, number) for number in range(count)]
+    try:
+        wait(futures)
+    except BaseException:
+        wait(futures)
+        raise
+    for future in futures:
+        future.result()
