@@ -95,7 +95,8 @@ class RoutineCall:
         return replace(self, inputs=self.inputs[rows], slots=self.slots[rows], level=take_rows(self.level, rows))
 
     def instruction(self, stage: PerRow = 0) -> Invocation:
-        return Invocation(self.routine.forward, self.inputs, self.slots, self.size, self.level, stage)
+        work = 20 + self.input_count + self.output_count
+        return Invocation(self.routine.forward, self.inputs, self.slots, self.size, work, self.level, stage)
 
 
 Step: TypeAlias = Definition | RoutineCall

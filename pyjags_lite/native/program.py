@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -52,6 +52,7 @@ class Invocation:
     inputs: np.ndarray  # the first slot of each block
     outputs: np.ndarray
     size: int
+    work: float  # for each row
     level: PerRow = 0
     stage: PerRow = 0
 
@@ -87,6 +88,7 @@ class _Steps(NamedTuple):
     arguments: np.ndarray  # a row of words for each call
     counts: np.ndarray
     tables: list[np.ndarray]  # what the words point into
+    work: float
 
 
 def _sorted(instruction: Any) -> tuple[Any, np.ndarray]:
@@ -117,7 +119,8 @@ def _invocation_steps(invocation: Invocation) -> _Steps:
     arguments[:, 0] = address_of(invocation.function, DOUBLES, DOUBLES, DOUBLES, DOUBLES, types.int64)
     arguments[:, 1], arguments[:, 2] = (table.ctypes.data + 4 * starts for table in tables)
     arguments[:, 3] = invocation.size
-    return _Steps(lambda: address_of(_invoke, DOUBLES, types.int64, types.int64), order, arguments, counts, tables)
+    kernel = partial(address_of, _invoke, DOUBLES, types.int64, types.int64)
+    return _Steps(kernel, order, arguments, counts, tables, invocation.work * invocation.rows)
 
 
 def _choose_access(leaves: list[Expr], breaks: np.ndarray, hot: bool) -> tuple[dict[Expr, Access], np.ndarray]:
@@ -159,7 +162,11 @@ def _statement_steps(statement: Statement, hot: bool, alone: Callable[[Statement
     kernel = compiler().request(
         *kernel_text(statement.writes, access, width, len(starts) == statement.rows and width == 1), hot
     )
-    return _Steps(kernel, order, arguments, counts, [leaf.array for leaf in leaves if access[leaf] is Access.TABLE])
+    tables = [leaf for leaf in leaves if access[leaf] is Access.TABLE]
+    passes = np.ceil(counts / width).sum()
+    work = 5 * len(counts) + 0.6 * passes * sum(max(node.op.cost, 1) for node in nodes if node.rows > 1 or width == 1)
+    work += statement.rows * sum(not leaf.known for leaf in tables)
+    return _Steps(kernel, order, arguments, counts, [leaf.array for leaf in tables], work)
 
 
 class Program:
@@ -179,9 +186,14 @@ class Program:
             overlapping = (spans[:, 0] <= np.max(statement.level)) & (spans[:, 1] >= np.min(statement.level))
             return np.count_nonzero(overlapping) == 1
 
-        self._steps = [
+        self._steps: list[_Steps] = [
             _statement_steps(i, hot, alone) if isinstance(i, Statement) else _invocation_steps(i) for i in instructions
         ]
+
+    @property
+    def work(self) -> float:
+        """Roughly the nanoseconds that all the stages take. It is counted, not timed, so that plans repeat."""
+        return sum(steps.work for steps in self._steps)
 
     @cached_property
     def _table(self) -> np.ndarray:

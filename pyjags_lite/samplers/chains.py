@@ -9,9 +9,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from pyjags_lite.native.numba_cache import native
-from pyjags_lite.native.runtime import Pointer, at, doubles, slots, unpack
-from pyjags_lite.samplers.enumeration import choose
+from pyjags_lite.native.numba_cache import native, native_inline
+from pyjags_lite.native.runtime import Pointer, at, doubles, slots, uniform, unpack
 
 _SMALLEST_BELIEF = 1e-50
 
@@ -28,7 +27,7 @@ class Links(NamedTuple):
     belief: int  # (link, value)
     following: int  # the next link
     uses: int  # how many nodes have each link
-    scales: int  # the first slot of what each belief was divided by
+    scales: int  # the first slot of what each belief was multiplied by
 
 
 class Draws(NamedTuple):
@@ -40,49 +39,85 @@ class Draws(NamedTuple):
     work: int
 
 
-@native
-def sum_chains(x: Pointer, y: Pointer, dx: Pointer, dy: Pointer, address: int) -> None:
-    """Fills in the beliefs, and in y[0] the log of all that was divided out of them."""
-    links = unpack(address, Links)
-    state, k, own, belief = at(x, -links.origin), links.values, slots(links.own), slots(links.belief)
-    y[0] = 0
+@native_inline
+def _sum_chains(state: Pointer, links: Links, k: int) -> float:
+    own, belief, divided_out = slots(links.own), slots(links.belief), 0.0
     for link in range(links.first, links.count):
-        after, total = at(belief, k * slots(links.following)[link]), 0.0
+        after, result, total = at(belief, k * slots(links.following)[link]), at(state, belief[link * k]), 0.0
         for value in range(k):
             moves, onward = at(slots(links.moves), (link * k + value) * k), 0.0
             for later in range(k):
                 onward += state[moves[later]] * state[after[later]]
-            onward *= state[own[link * k + value]]
-            state[belief[link * k + value]] = onward
+            result[value] = onward = onward * state[own[link * k + value]]
             total += onward
         state[links.scales + link] = 1
         if total < _SMALLEST_BELIEF or total > 1 / _SMALLEST_BELIEF:
-            state[links.scales + link] = total
-            y[0] += doubles(links.uses)[link] * math.log(total)
+            state[links.scales + link] = 1 / total
+            divided_out += doubles(links.uses)[link] * math.log(total)
             for value in range(k):
-                state[belief[link * k + value]] /= total
+                result[value] /= total
+    return divided_out
+
+
+@native
+def sum_chains(x: Pointer, y: Pointer, dx: Pointer, dy: Pointer, address: int) -> None:
+    """Fills in the beliefs, and in y[0] the log of all that was divided out of them."""
+    links = unpack(address, Links)
+    state = at(x, -links.origin)
+    # With the number of values a constant, the loops over them unroll.
+    y[0] = _sum_chains(state, links, 2) if links.values == 2 else _sum_chains(state, links, 3) if links.values == 3 else _sum_chains(state, links, links.values)
+
+
+@native_inline
+def _sum_chains_back(state: Pointer, adjoint: Pointer, links: Links, k: int) -> None:
+    own, belief = slots(links.own), slots(links.belief)
+    for link in range(links.count - 1, links.first - 1, -1):
+        after, scale = at(belief, k * slots(links.following)[link]), state[links.scales + link]
+        weights = at(adjoint, belief[link * k])
+        for value in range(k):
+            weight, weights[value] = weights[value] * scale, 0
+            passed = weight * state[own[link * k + value]]
+            if passed == 0:  # an impossible value has no say, and most tables are sparse
+                continue
+            moves, onward = at(slots(links.moves), (link * k + value) * k), 0.0
+            for later in range(k):
+                move, tail = state[moves[later]], state[after[later]]
+                if move != 0:
+                    onward += move * tail
+                    adjoint[moves[later]] += passed * tail
+                    adjoint[after[later]] += passed * move
+            adjoint[own[link * k + value]] += weight * onward
 
 
 @native
 def sum_chains_back(x: Pointer, y: Pointer, dx: Pointer, dy: Pointer, address: int) -> None:
     links = unpack(address, Links)
-    state, adjoint = at(x, -links.origin), at(dx, -links.origin)
-    k, own, belief = links.values, slots(links.own), slots(links.belief)
-    dy[0] = 0
-    for link in range(links.count - 1, links.first - 1, -1):
-        after, scale = at(belief, k * slots(links.following)[link]), state[links.scales + link]
+    state, adjoint, dy[0] = at(x, -links.origin), at(dx, -links.origin), 0
+    if links.values == 2:
+        _sum_chains_back(state, adjoint, links, 2)
+    elif links.values == 3:
+        _sum_chains_back(state, adjoint, links, 3)
+    else:
+        _sum_chains_back(state, adjoint, links, links.values)
+
+
+@native_inline
+def _redraw(state: Pointer, draws: Draws, links: Links, k: int) -> None:
+    sums, previous, chosen = at(state, draws.work), -1, 0
+    for node in range(draws.count):
+        link, total, largest = slots(draws.link_of)[node], 0.0, 0.0
         for value in range(k):
-            weight = adjoint[belief[link * k + value]]
-            adjoint[belief[link * k + value]] = 0
-            weight = weight if scale == 1 else weight / scale
-            moves, onward = at(slots(links.moves), (link * k + value) * k), 0.0
-            passed = weight * state[own[link * k + value]]
-            for later in range(k):
-                move, tail = state[moves[later]], state[after[later]]
-                onward += move * tail
-                adjoint[moves[later]] += passed * tail
-                adjoint[after[later]] += passed * move
-            adjoint[own[link * k + value]] += weight * onward
+            weight = state[slots(links.belief)[link * k + value]]
+            if previous >= links.first:
+                weight *= state[slots(links.moves)[(previous * k + chosen) * k + value]]
+            sums[value] = total = total + weight
+            largest = weight if weight > largest else largest
+        threshold, chosen, previous = total * (0.5 if largest == total else uniform(state)), 0, link
+        for value in range(k - 1):
+            chosen += sums[value] <= threshold
+        if not total > 0:
+            chosen = int(state[slots(draws.nodes)[node]] - doubles(draws.lowest)[node])
+        state[slots(draws.nodes)[node]] = doubles(draws.lowest)[node] + chosen
 
 
 @native
@@ -90,15 +125,9 @@ def redraw(state: Pointer, address: int) -> None:
     """Draw each chain from its first node on, given up-to-date beliefs."""
     draws = unpack(address, Draws)
     links = unpack(draws.links, Links)
-    k, weights, previous, chosen = links.values, at(state, draws.work), -1, 0
-    for node in range(draws.count):
-        link = slots(draws.link_of)[node]
-        for value in range(k):
-            weights[value] = state[slots(links.belief)[link * k + value]]
-            if previous >= links.first:
-                weights[value] *= state[slots(links.moves)[(previous * k + chosen) * k + value]]
-        target, lowest = slots(draws.nodes)[node], doubles(draws.lowest)[node]
-        chosen, previous = choose(state, weights, k), link
-        if chosen < 0:
-            chosen = int(state[target] - lowest)
-        state[target] = lowest + chosen
+    if links.values == 2:
+        _redraw(state, draws, links, 2)
+    elif links.values == 3:
+        _redraw(state, draws, links, 3)
+    else:
+        _redraw(state, draws, links, links.values)

@@ -18,6 +18,7 @@ from pyjags_lite.native.runtime import Pointer, adjoints, at, call, doubles, nor
 MAX_DEPTH, MAX_RANK = 10, 48
 POINTS, VECTORS = 4, 3 + 2 * MAX_DEPTH
 _DIVERGENCE = 1000.0
+_LARGEST_STEP, _LARGEST_NUTS_STEP = 1.9, 1.2  # angles
 
 # The tuning block of a chain.
 (
@@ -100,12 +101,16 @@ def _evaluate_point(state: Pointer, plan: Plan, point: Pointer) -> None:
 
 
 @native
-def _leapfrog(state: Pointer, plan: Plan, point: Pointer, step: float) -> None:
+def _leapfrog(state: Pointer, plan: Plan, point: Pointer, kick: float) -> None:
+    """A step of angle a kicks by tan(a / 2) and drifts by sin(a), in place of a / 2 and a.
+
+    It is as reversible and volume-preserving, and has no error at all where the metric fits a normal posterior.
+    """
     n = plan.size
-    add_scaled(point, step / 2, at(point, 2 * n), 2 * n)
-    add_scaled(at(point, 4 * n), step, at(point, n), n)
+    add_scaled(point, kick, at(point, 2 * n), 2 * n)
+    add_scaled(at(point, 4 * n), 2 * kick / (1 + kick * kick), at(point, n), n)
     _evaluate_point(state, plan, point)
-    add_scaled(point, step / 2, at(point, 2 * n), 2 * n)
+    add_scaled(point, kick, at(point, 2 * n), 2 * n)
     state[plan.tuning + LEAPFROGS] += 1
 
 
@@ -126,10 +131,12 @@ def _fixed_path(state: Pointer, plan: Plan, step: float) -> float:
     n, current, tuning = plan.size, at(state, plan.work), at(state, plan.tuning)
     end, start_energy = at(current, 5 * n + BLOCK), _energy(current, n)
     copy(end, current, 5 * n + BLOCK)
-    for _ in range(
-        min(max(1, int(tuning[DURATION] / step * (0.7 + 0.6 * uniform(state)) + uniform(state))), 1 << MAX_DEPTH)
-    ):
-        _leapfrog(state, plan, end, step)
+    # The duration varies, so that no direction comes back to where it began; whole steps then fill it.
+    duration = tuning[DURATION] * (0.8 + 0.4 * uniform(state))
+    count = min(max(1, int(duration / step + 0.85)), 1 << MAX_DEPTH)
+    kick = math.tan(min(step, duration / count) / 2)
+    for _ in range(count):
+        _leapfrog(state, plan, end, kick)
         if not math.isfinite(end[5 * n]):
             break
     error = _energy(end, n) - start_energy
@@ -149,6 +156,7 @@ def _no_u_turn(state: Pointer, plan: Plan, step: float) -> float:
     momentum_sum = at(current, POINTS * size + n)
     running, checkpoints = at(momentum_sum, n), at(momentum_sum, 2 * n)
     start_energy, weight, accepted, steps = _energy(current, n), 1.0, 0.0, 0
+    kick = math.tan(min(step, _LARGEST_NUTS_STEP) / 2)
     copy(ends, current, size)
     copy(at(ends, size), current, size)
     copy(momentum_sum, current, n)
@@ -157,7 +165,7 @@ def _no_u_turn(state: Pointer, plan: Plan, step: float) -> float:
         end, new_weight, open_trees = at(ends, size * forwards), 0.0, 0
         copy(running, momentum_sum, n)
         for leaf in range(1 << depth):
-            _leapfrog(state, plan, end, step if forwards else -step)
+            _leapfrog(state, plan, end, kick if forwards else -kick)
             steps += 1
             error = _energy(end, n) - start_energy
             if not error < _DIVERGENCE:
@@ -196,7 +204,7 @@ def _tune_step(tuning: Pointer, acceptance: float) -> None:
     tuning[AVERAGED] += 1
     t = tuning[AVERAGED]
     tuning[SHORTFALL] += (tuning[TARGET] - acceptance - tuning[SHORTFALL]) / (t + 10)
-    log_step = min(tuning[ANCHOR] - math.sqrt(t) / 0.1 * tuning[SHORTFALL], 50.0)
+    log_step = min(tuning[ANCHOR] - math.sqrt(t) / 0.1 * tuning[SHORTFALL], math.log(_LARGEST_STEP))
     tuning[MEAN_LOG_STEP] += (log_step - tuning[MEAN_LOG_STEP]) * t**-0.75
     tuning[STEP] = math.exp(log_step)
 
@@ -245,9 +253,12 @@ def update(state: Pointer, address: int) -> None:
     step = tuning[STEP] * (0.25 if luck < 0.01 else 0.8 + 0.3 * luck)
     acceptance = _fixed_path(state, plan, step) if tuning[DURATION] else _no_u_turn(state, plan, step)
     tuning[ITERATIONS] += 1
+    elsewhere = False  # than where the density was last evaluated
     for i in range(plan.count):
+        elsewhere |= state[coordinates[i]] != position[i]
         state[coordinates[i]] = position[i]
-    run(state, plan.forward, 0)
+    if elsewhere:
+        run(state, plan.forward, 0)
     if plan.redraw:
         call(plan.redraw, state, plan.redraw_plan)
     if words(state)[ADAPTING]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_NOTABLE = 1.5  # how far a direction's variance must be from 1 for a correction to pay
+_CLOSE_ENOUGH = 1.25  # to 1, for a variance: no posterior is exactly normal
 _RIDGE = 1e-9
 
 
@@ -34,7 +34,19 @@ def _power(matrix: np.ndarray, *exponents: float) -> list[np.ndarray]:
     return [vectors * values**exponent @ vectors.T for exponent in exponents]
 
 
-def estimate_metric(draws: np.ndarray, gradients: np.ndarray, previous: Metric, most_directions: int) -> Metric:
+def _worth_correcting(variances: np.ndarray, most: int, cost_each: float) -> np.ndarray:
+    """The smallest and largest of some rising variances. A path's steps grow as the root of the others' spread."""
+    count = np.arange(min(most, len(variances)) + 1)
+    rest = np.append(variances, 1)
+    low, high = np.minimum(rest[count], 1 / _CLOSE_ENOUGH), np.maximum(np.roll(rest, 1)[-1 - count], _CLOSE_ENOUGH)
+    total = count[:, None] + count
+    cost = np.where(total <= count[-1], (1 + cost_each * total) * np.sqrt(high / low[:, None]), np.inf)
+    smallest, largest = np.unravel_index(cost.argmin(), cost.shape)
+    return np.r_[:smallest, len(variances) - largest : len(variances)]
+
+
+def estimate_metric(draws: np.ndarray, gradients: np.ndarray, previous: Metric, most_directions: int, work: float) -> Metric:
+    """``work`` is the cost of a gradient, in nanoseconds, against which that of each direction is weighed."""
     draws, gradients = draws - draws.mean(axis=0), gradients - gradients.mean(axis=0)
     with np.errstate(all="ignore"):
         scale = np.sqrt(np.sqrt((draws**2).sum(axis=0) / (gradients**2).sum(axis=0)))
@@ -55,6 +67,5 @@ def estimate_metric(draws: np.ndarray, gradients: np.ndarray, previous: Metric, 
     variances, vectors = np.linalg.eigh(inverse_root @ middle @ inverse_root)
     if not variances[0] > 0:
         return diagonal(scale)
-    distance = abs(np.log(variances))
-    kept = np.argsort(-distance, kind="stable")[: min(most_directions, np.count_nonzero(distance > np.log(_NOTABLE)))]
+    kept = _worth_correcting(variances, most_directions, (3 + 0.25 * dimension) / (work + 30 + 3 * dimension))
     return Metric(scale, variances[kept], (vectors[:, kept] if basis is None else basis @ vectors[:, kept]).T)

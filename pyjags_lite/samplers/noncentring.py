@@ -6,22 +6,29 @@ what a normal likelihood exp(b x - h x^2 / 2) would. Then v, in
     x = (precision * centre + b) / (precision + h) + v / sqrt(precision + h),
 
 is standard normal whatever the precision. h = 0 is the usual non-centred form and a large h the centred one.
-Any h and b give an exact change of variables, so they are free to be tuned.
+The data often speak of a sum, x + offset, such as a linear predictor or the next state of a recursion. Then the sum
+takes the place of x, which also removes the correlation between the effect and the rest of the sum.
+
+Short multivariate normal effects go the same way, with matrices for the precision and h.
+Any offset, h and b give an exact change of variables, so they are free to be tuned.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyjags_lite.graph.densities import REAL, Free
 from pyjags_lite.graph.joint import Joint
 from pyjags_lite.native.definitions import Definition
+from pyjags_lite.native.dependencies import CycleError, schedule
 from pyjags_lite.native.emit import Write
 from pyjags_lite.native.program import Statement
-from pyjags_lite.symbolic import INF, Expr, Facts, load, ops, take
+from pyjags_lite.samplers.offsets import find_offset
+from pyjags_lite.symbolic import Expr, Facts, literal, load, ops, take, total
 from pyjags_lite.symbolic.ops import log, square
 
 # The centre and precision of a node's coordinate under its prior. For all but the normals they are rough.
@@ -34,74 +41,178 @@ _PRIORS: dict[str, Callable[..., tuple[Expr, Expr]]] = {
     "dgamma": lambda shape, rate: (log(shape) - log(rate), square(shape) / (1 + shape)),
     "dbeta": lambda a, b: (log(a) - log(b), 1 / ((1 + a) / square(a) + (1 + b) / square(b))),
 }
-_DAMPINGS = (0, 0.01, 0.03, 0.1, 0.3, 0.6, 1, 2)
+_DAMPINGS = (0, 0.03, 0.1, 0.3, 0.6, 1, 2)
+_LONGEST_EFFECT, _DRAWS_TO_TUNE = 4, 100
+
+# Short vectors and matrices are nested sequences of expressions, or of arrays over draws and effects.
+Vector = Sequence[Any]
+Matrix = Sequence[Vector]
+
+
+class _Root:
+    """The Cholesky factor L of precision + h, as its entries below the diagonal and the reciprocals of those on it."""
+
+    def __init__(self, precision: Matrix, h: Matrix, sqrt: Callable[[Any], Any]) -> None:
+        self.below: list[list[Any]] = []
+        self.spread: list[Any] = []
+        self.pivots: list[Any] = []
+        for i in range(len(h)):
+            self.below.append(row := self.solve([precision[i][j] + h[i][j] for j in range(i)]))
+            self.pivots.append(precision[i][i] + h[i][i] - _dot(row, row))
+            self.spread.append(1 / sqrt(self.pivots[i]))
+
+    def solve(self, x: Vector) -> list[Any]:
+        y: list[Any] = []
+        for i, entry in enumerate(x):
+            y.append((entry - _dot(self.below[i], y)) * self.spread[i])
+        return y
+
+    def solve_transposed(self, x: Vector) -> list[Any]:
+        y: list[Any] = []
+        for i in reversed(range(len(x))):
+            y.insert(0, (x[i] - _dot([row[i] for row in self.below[i + 1 :]], y)) * self.spread[i])
+        return y
+
+    def standardised(self, x: Vector, pull: Vector) -> list[Any]:
+        """L'x - inverse(L) pull"""
+        later = [_dot([row[i] for row in self.below[i + 1 :]], x[i + 1 :]) for i in range(len(x))]
+        return [x[i] / self.spread[i] + later[i] - y for i, y in enumerate(self.solve(pull))]
+
+
+def _dot(a: Vector, b: Vector) -> Any:
+    return sum((x * y for x, y in zip(a, b, strict=True)), 0.0)
+
+
+class _Prior(NamedTuple):
+    name: str
+    slots: np.ndarray  # (element, effect)
+    centre: list[Expr]
+    precision: list[list[Expr]]
+
+    def link(self, offset: Expr) -> Definition:
+        """What the effects would be computed from."""
+        parts = [*self.centre, *[entry for row in self.precision for entry in row], offset]
+        return Definition(self.slots[0], total(map(ops.opaque, parts)))
 
 
 @dataclass(eq=False)
 class Effects:
-    """A group of effects. ``table`` has rows of slots for x, centre, precision, v, h and b."""
+    """A group of effects. Its arrays of slots end in an axis over them; x and the centre include the offset."""
 
-    free: Free
-    table: np.ndarray
-    definition: Definition
+    name: str
+    replaced: np.ndarray
+    coordinates: np.ndarray
+    watched: np.ndarray  # rows for x, the centre and the precision
+    h: np.ndarray
+    b: np.ndarray
+    definitions: list[Definition]
     log_jacobian: Expr
-    description: Statement  # fills in the centre, the precision and v
-
-    @property
-    def watched(self) -> np.ndarray:
-        return self.table[:3].ravel()
-
-    @property
-    def coordinates(self) -> np.ndarray:
-        return self.table[3]
+    description: Statement  # fills in the watched slots and the coordinates
 
 
-def _prior(joint: Joint, free: Free) -> tuple[Expr, Expr] | None:
-    nodes = free.nodes
-    if nodes.distribution.name not in _PRIORS or nodes.censoring.ends or nodes.truncation.ends:
-        return None
-    rows = np.searchsorted(nodes.slots[0], free.elements)
-    centre, precision = _PRIORS[nodes.distribution.name](
-        *[joint.inliner.expression(take(p.expr, rows)) for p in nodes.parameters]
-    )
-    return centre, precision
+def find_effects(joint: Joint, block: Sequence[Free]) -> list[Effects]:
+    """The groups in the block whose precision the block itself moves, which makes a funnel."""
+    moved = joint.dependencies.descendants(*[free.slots for free in block])
+    found = [prior for free in block for prior in _priors(joint, free) if _is_funnel(joint, prior, moved)]
+    found.sort(key=lambda prior: -prior.slots.size)
+    links, effects = [prior.link(literal(0)) for prior in found], []
+    below_any = joint.dependencies.descendants(*[prior.slots.ravel() for prior in found])
+    for number, prior in enumerate(found):
+        offset = literal(0)
+        if len(prior.slots) == 1:
+            links[number] = prior.link(offset := find_offset(joint, prior.slots[0], np.zeros_like(below_any)))
+            try:
+                schedule([*joint.stored, *links], joint.graph.space.slots.size)
+            except CycleError:  # two effects cannot each be measured from the other
+                links[number] = prior.link(offset := find_offset(joint, prior.slots[0], below_any))
+        effects.append(_effects(joint, prior, offset))
+    return effects
 
 
-def find_effects(joint: Joint, free: Free, moved: np.ndarray) -> Effects | None:
-    """``moved`` marks what the block's own coordinates affect; a precision among that makes a funnel."""
-    prior = _prior(joint, free)
-    if prior is None or not any(moved[slots].any() for slots in Definition(free.slots, prior[1]).read()):
-        return None
-    if not all(joint.is_current(slots) for part in prior for slots in Definition(free.slots, part).read()):
-        return None
-    (centre, precision), count = prior, len(free.slots)
-    table = np.vstack([free.slots, joint.graph.space.slots.new(5 * count, 0).reshape(5, count)])
-    v, h, b = load(table[3], REAL), load(table[4], Facts(0, INF, True)), load(table[5], Facts(finite=True))
-    spread = 1 / ops.sqrt(precision + h)
-    pulled = spread * (precision * centre + b)
-    values = (centre, precision, load(free.slots, REAL) / spread - pulled)
-    description = Statement(count, [Write(load(slots), value) for slots, value in zip(table[1:4], values, strict=True)])
-    return Effects(free, table, Definition(free.slots, spread * (pulled + v)), -0.5 * log(precision + h), description)
+def _is_funnel(joint: Joint, prior: _Prior, moved: np.ndarray) -> bool:
+    spread = Definition(prior.slots[0], total(entry for row in prior.precision for entry in row))
+    return any(moved[slots].any() for slots in spread.read()) and all(map(joint.is_current, prior.link(literal(0)).read()))
 
 
-def retune(effects: Effects, values: np.ndarray, watched: np.ndarray, curvature: np.ndarray) -> np.ndarray:
-    """Choose h and b from draws of (x, centre, precision), and return those draws' new coordinates.
+def _priors(joint: Joint, free: Free) -> Iterator[_Prior]:
+    nodes, inline = free.nodes, joint.inliner.expression
+    name, size = nodes.distribution.name, len(nodes.slots)
+    if name == "dmnorm" and size <= _LONGEST_EFFECT and len(free.slots) == nodes.slots.size:
+        mu, tau = nodes.parameters
+        precision = [[inline(tau[min(i, j) * size + max(i, j)]) for j in range(size)] for i in range(size)]
+        yield _Prior(nodes.variable.name, nodes.slots, [inline(mu[i]) for i in range(size)], precision)
+    elif name in _PRIORS and not (nodes.censoring.ends or nodes.truncation.ends):
+        rows = np.searchsorted(nodes.slots[0], free.elements)
+        first, *others = [take(parameter.expr, rows) for parameter in nodes.parameters]
+        for part in joint.inliner.inline([Definition(np.arange(len(rows)), first)]):
+            centre, tightness = _PRIORS[name](part.expr, *[inline(take(other, part.slots)) for other in others])
+            yield _Prior(nodes.variable.name, free.slots[None, part.slots], [centre], [[tightness]])
 
-    ``curvature`` is the measured h. It overstates what is known of effects that can trade off against one another,
-    so it is scaled by whichever factor makes the new coordinates most nearly independent of the precision.
+
+def _effects(joint: Joint, prior: _Prior, offset: Expr) -> Effects:
+    size, count = prior.slots.shape
+
+    def new(*shape: int) -> np.ndarray:
+        return joint.graph.space.slots.new(int(np.prod(shape)) * count, 0).reshape(*shape, count)
+
+    coordinates, watched, h_slots, b = new(size), new(size * (size + 2)), new(size, size), new(size)
+    finite, at_least_zero = Facts(finite=True), Facts(0, finite=True)
+    h = [[load(h_slots[i, j], at_least_zero if i == j else finite) for j in range(size)] for i in range(size)]
+    root, x = _Root(prior.precision, h, ops.sqrt), [load(slots, REAL) for slots in prior.slots]
+    pull = [_dot(prior.precision[i], prior.centre) - h[i][0] * offset + load(b[i], finite) for i in range(size)]
+    values = root.solve_transposed([y + load(v, REAL) for y, v in zip(root.solve(pull), coordinates, strict=True)])
+    described = [part + offset for part in (*x, *prior.centre)] + [entry for row in prior.precision for entry in row]
+    writes = zip((*watched, *coordinates), described + root.standardised(x, pull), strict=True)
+    definitions = [Definition(slots, value) for slots, value in zip(prior.slots, values, strict=True)]
+    log_jacobian = -0.5 * total(map(log, root.pivots))
+    description = Statement(count, [Write(load(slots), value) for slots, value in writes])
+    return Effects(prior.name, prior.slots, coordinates, watched, h_slots, b, definitions, log_jacobian, description)
+
+
+def _unpacked(effects: Effects, watched: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From rows of watched values: x, precision times centre, and the precision, each ending in (draw, effect)."""
+    size = len(effects.b)
+    rows = watched.reshape(len(watched), size * (size + 2), -1).swapaxes(0, 1)
+    precision = rows[2 * size :].reshape(size, size, *rows.shape[1:])
+    return rows[:size], (precision * rows[size : 2 * size]).sum(axis=1), precision
+
+
+def measured_h(effects: Effects, values: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+    """From minus the Hessian in the coordinates, what all but the prior adds to the precision of x."""
+    precision = _unpacked(effects, values[effects.watched.ravel()][None])[2][:, :, 0].T
+    try:
+        root = np.linalg.cholesky(precision + values[effects.h].T)
+        sizes, axes = np.linalg.eigh(root @ (curvature.T + curvature.T.mT) / 2 @ root.mT - precision)
+    except np.linalg.LinAlgError:
+        return values[effects.h]
+    return np.nan_to_num((axes * np.maximum(sizes, 0)[:, None] @ axes.mT).T, posinf=0, neginf=0)
+
+
+def _fit(x: np.ndarray, pull: np.ndarray, precision: np.ndarray, h: np.ndarray) -> tuple[float, np.ndarray]:
+    """The b that centres the coordinates, and how well a constant normal law then describes them."""
+    root = _Root(precision, h, np.sqrt)  # type: ignore[arg-type]
+    covariance = np.array([root.solve_transposed(root.solve(unit)) for unit in np.eye(len(h))])
+    rest = x - (covariance * pull).sum(axis=1)
+    b = np.linalg.solve(covariance.sum(axis=2).T, rest.sum(axis=1).T[..., None])[..., 0].T
+    v = np.array(root.standardised(x, pull + b[:, None]))  # type: ignore[arg-type]
+    return np.log(root.pivots).mean(axis=1).sum() - np.log((v**2).mean(axis=1) + 1e-300).sum(), b
+
+
+def retune(effects: Effects, values: np.ndarray, watched: np.ndarray, h: np.ndarray) -> np.ndarray:
+    """Choose h and b from draws of the watched slots, and return those draws' new coordinates.
+
+    The measured h overstates what is known of effects that can trade off against one another, so it is scaled by
+    whichever factor makes the new coordinates most nearly independent of the precision.
     """
-    x, centre, precision = watched.reshape(len(watched), 3, -1).transpose(1, 0, 2)
-    best = None
+    best, some = -np.inf, _unpacked(effects, watched[:: 1 + len(watched) // _DRAWS_TO_TUNE])
     with np.errstate(all="ignore"):
-        for damping in _DAMPINGS if len(x) >= 20 else (1,):
-            total = precision + damping * curvature
-            rest = x - precision * centre / total
-            b = rest.sum(axis=0) / (1 / total).sum(axis=0)
-            v = (rest - b / total) * np.sqrt(total)
-            score = np.log(total).mean(axis=0).sum() - np.log((v**2).mean(axis=0) + 1e-300).sum()
-            if np.isfinite(v).all() and (best is None or score > best[0]):
-                best = score, damping * curvature, b
-    if best is not None:
-        values[effects.table[4]], values[effects.table[5]] = best[1:]
-    total = precision + values[effects.table[4]]
-    return (x - (precision * centre + values[effects.table[5]]) / total) * np.sqrt(total)
+        for damping in _DAMPINGS if len(watched) >= 20 else (1,):
+            try:
+                score, b = _fit(*some, damping * h)
+            except np.linalg.LinAlgError:
+                continue
+            if score > best and np.isfinite(b).all():
+                best, values[effects.h], values[effects.b] = score, damping * h, b
+        x, pull, precision = _unpacked(effects, watched)
+        root = _Root(precision, values[effects.h], np.sqrt)  # type: ignore[arg-type]
+        return np.hstack(root.standardised(x, pull + values[effects.b][:, None]))  # type: ignore[arg-type]

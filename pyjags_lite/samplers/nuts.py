@@ -17,7 +17,7 @@ from pyjags_lite.native.program import Program, entry_point
 from pyjags_lite.native.runtime import Packed, sampler_address
 from pyjags_lite.samplers import hamiltonian as h
 from pyjags_lite.samplers.metric import Metric, diagonal, estimate_metric
-from pyjags_lite.samplers.noncentring import Effects, find_effects, retune
+from pyjags_lite.samplers.noncentring import Effects, find_effects, measured_h, retune
 from pyjags_lite.samplers.objective import build_objective
 from pyjags_lite.samplers.summing import Summed
 from pyjags_lite.samplers.update import Update
@@ -27,6 +27,10 @@ from pyjags_lite.symbolic.derivative import reads_state
 _LAST_METRIC = 0.7  # of the way through adaptation; after it the length of a path is tuned
 _MOST_RECORDED, _RECORD_BUDGET = 300, 4_000_000  # draws, and numbers
 _PROBES = 64
+_NUTS_ACCEPTANCE, _ACCEPTANCE = 0.8, 0.9
+_EASY_LEAPFROGS = 8  # NUTS paths this short show that the metric fits
+# A quarter turn gives an independent draw. A little more makes up for the rejections.
+_TURN, _CORRELATION = 1.9, -0.2
 _ROUGH = (ops.abrupt, ops.floor, ops.trunc, ops.rint)
 
 
@@ -46,19 +50,14 @@ def rough_slots(joint: Joint) -> np.ndarray:
 
 def propose(joint: Joint, block: Sequence[Free], summed: Summed) -> Nuts:
     slots = joint.graph.space.slots
-    moved = joint.dependencies.descendants(*[free.slots for free in block])
-    found = [find_effects(joint, free, moved) for free in block]
-    effects = [group for group in found if group]
-    coordinates = np.concatenate(
-        [
-            np.zeros(0, np.int32),
-            *[group.coordinates if group else free.slots for free, group in zip(block, found, strict=True)],
-        ]
-    )
-    factors = [*summed.factors, *[(group.log_jacobian, len(group.coordinates)) for group in effects]]
-    steps = [*joint.stored, *summed.steps, *[group.definition for group in effects]]
+    effects = find_effects(joint, block)
+    coordinates = np.concatenate([np.zeros(0, np.int32), *[free.slots for free in block]])
+    plain = coordinates[~np.isin(coordinates, np.concatenate([coordinates[:0], *[g.replaced.ravel() for g in effects]]))]
+    coordinates = np.concatenate([plain, *[group.coordinates.ravel() for group in effects]])
+    factors = [*summed.factors, *[(group.log_jacobian, group.description.rows) for group in effects]]
+    steps = [*joint.stored, *summed.steps, *[step for group in effects for step in group.definitions]]
     objective = build_objective(slots, coordinates, factors, steps, joint.is_stored)
-    size, watched = padded(len(coordinates)), np.concatenate([coordinates[:0], *[group.watched for group in effects]])
+    size, watched = padded(len(coordinates)), np.concatenate([coordinates[:0], *[group.watched.ravel() for group in effects]])
     slots.reserve(-slots.size % BLOCK)
     metric = slots.reserve(size + 2 * h.MAX_RANK + _most_directions(len(coordinates)) * size, 0)
     work = slots.reserve(h.POINTS * (5 * size + BLOCK) + h.VECTORS * size, 0)
@@ -75,7 +74,7 @@ def propose(joint: Joint, block: Sequence[Free], summed: Summed) -> Nuts:
     )  # type: ignore[call-arg, arg-type]
     reason = "the density is smooth in these nodes, so its gradient can move them all at once"
     if effects:
-        names = ", ".join(dict.fromkeys(group.free.nodes.variable.name for group in effects))
+        names = ", ".join(dict.fromkeys(group.name for group in effects))
         reason += f"; the effects {names} are rescaled by their spread, to remove the funnel"
     return Nuts("NUTS", reason, block, h.update, Packed(plan), effects, summed)
 
@@ -117,8 +116,7 @@ class Nuts(Update):
         tuning[[h.EVERY, h.CAPACITY, h.RECORDED]] = every, len(records), 0
         tuning[[h.ITERATIONS, h.LEAPFROGS, h.DIVERGENCES]] = 0
         tuning[h.DEPTH] = 5 if progress < 0.15 else 7 if progress < 0.5 else h.MAX_DEPTH
-        if progress <= _LAST_METRIC:
-            tuning[[h.DURATION, h.TARGET]] = 0, 0.8
+        tuning[h.TARGET] = _ACCEPTANCE if tuning[h.DURATION] else _NUTS_ACCEPTANCE
         tuning[[h.AVERAGED, h.SHORTFALL, h.MEAN_LOG_STEP, h.ANCHOR]] = 0, 0, *[math.log(tuning[h.STEP])] * 2
         self.forget(state)
 
@@ -137,14 +135,14 @@ class Nuts(Update):
         points = points[np.isfinite(points[:, : 2 * plan.size]).all(axis=1)]
         if len(points) >= 3:
             draws, gradients = points[:, : plan.count], points[:, plan.size : plan.size + plan.count]
-            wanted = progress > 0.15 or len(draws) > 2 * plan.count
-            metric = estimate_metric(draws, gradients, self._metric(state), _most_directions(plan.count) * wanted)
+            most = _most_directions(plan.count) * (progress > 0.15 or len(draws) > 2 * plan.count)
+            metric = estimate_metric(draws, gradients, self._metric(state), most, plan.gradient.work)  # type: ignore[attr-defined]
             self._set_metric(state, metric)
-            tuning[h.STEP] = max(tuning[h.STEP], 0.3 * plan.count**-0.25) if progress < 0.15 else tuning[h.STEP]
-            if progress == _LAST_METRIC:
-                tuning[h.DURATION] = (
-                    math.pi / 2 * min(math.sqrt((draws.var(axis=0) / metric.marginal_variances()).max()), 3)
-                )
+            if progress < 0.15:
+                tuning[h.STEP] = max(tuning[h.STEP], 0.3 * plan.count**-0.25)
+            elif progress == _LAST_METRIC or tuning[h.LEAPFROGS] < _EASY_LEAPFROGS * tuning[h.ITERATIONS]:
+                widest = math.sqrt((draws.var(axis=0) / metric.marginal_variances()).max()) if self.alone else 1
+                tuning[h.DURATION] = _TURN * min(max(widest, 1), 3)
         self.forget(state)
 
     def struggles(self, state: State) -> bool:
@@ -154,16 +152,16 @@ class Nuts(Update):
         )
 
     def _tune_duration(self, state: State, draws: np.ndarray) -> None:
-        """Lengthen the paths if some coordinate still remembers its last value; hand back to NUTS if that is far off."""
+        """Lengthen the paths if some coordinate still remembers its last value, and shorten them if none does."""
         tuning = self.tuning(state)
-        if not tuning[h.DURATION] or tuning[h.EVERY] > 1:
+        if not tuning[h.DURATION] or tuning[h.EVERY] > 1 or not self.alone:  # other updates would get the blame
             return
-        with np.errstate(all="ignore"):
-            correlation = np.nan_to_num(1 - (np.diff(draws, axis=0) ** 2).mean(axis=0) / (2 * draws.var(axis=0)), nan=1)
-        chance = math.sqrt(2 * math.log(1 + draws.shape[1]) / len(draws))
-        moving = 1 - (np.diff(draws[:, 0]) == 0).mean()
-        worst = 1 - (1 - correlation.max()) / max(moving, 0.1) - 0.7 * chance
-        tuning[h.DURATION] *= np.clip(math.acos(0.15) / math.acos(np.clip(worst, -1, 0.99)), 0.85, 2)
+        jumps = np.diff(draws, axis=0)
+        jumps = jumps[jumps[:, 0] != 0]
+        if len(jumps) > 10:
+            chance = math.sqrt(2 * math.log(1 + draws.shape[1]) / len(draws))
+            worst = (1 - (jumps**2).mean(axis=0) / (2 * draws.var(axis=0) + 1e-300)).max() - 0.7 * chance
+            tuning[h.DURATION] *= np.clip(math.acos(_CORRELATION) / math.acos(np.clip(worst, -1, 0.99)), 0.8, 1.7)
 
     def _metric(self, state: State) -> Metric:
         plan, rank = self._plan, int(self.tuning(state)[h.RANK])
@@ -193,17 +191,21 @@ class Nuts(Update):
         return rows
 
     def _curvatures(self, state: State, position: np.ndarray, steps: np.ndarray, members: np.ndarray) -> np.ndarray:
-        """Minus the second derivative in some coordinates, probing several at a time where there are many."""
-        probe = np.arange(len(members)) % min(_PROBES, max(2, _RECORD_BUDGET // self._plan.size))
-        shift = steps[members] * np.random.default_rng(0).choice([-1, 1], len(members))
-        positions = np.tile(position, (probe.max() + 2, 1))
-        positions[probe + 1, members] += shift
+        """Minus the Hessian within each column of ``members``, probing several columns at a time where there are many."""
+        size, count = members.shape
+        probes = min(count, _PROBES // size, max(2, _RECORD_BUDGET // self._plan.size // size))
+        probe = 1 + np.arange(size)[:, None] * probes + np.arange(count) % probes
+        shift = steps[members] * np.random.default_rng(0).choice([-1, 1], members.shape)
+        positions = np.tile(position, (1 + size * probes, 1))
+        positions[probe, members] += shift
         gradients = self._with_gradients(state, positions)[:, self._plan.size :]
         with np.errstate(all="ignore"):
-            return np.nan_to_num((gradients[0, members] - gradients[probe + 1, members]) / shift, posinf=0, neginf=0)
+            change = gradients[0, members] - gradients[probe[:, None], members]
+            return np.nan_to_num(change / shift[:, None], posinf=0, neginf=0)
 
     def _members(self, group: Effects) -> np.ndarray:
-        return int((self._plan.coordinates == group.coordinates[0]).argmax()) + np.arange(len(group.coordinates))
+        """Where a group's coordinates are in a position."""
+        return group.coordinates - group.coordinates[0, 0] + (self._plan.coordinates == group.coordinates[0, 0]).argmax()
 
     def _position(self, state: State) -> np.ndarray:
         self._plan.prelude.run(state)  # type: ignore[attr-defined]
@@ -223,29 +225,18 @@ class Nuts(Update):
             self._reparameterised(state, np.hstack([np.zeros((1, 2 * plan.size)), watched]))
         position = self._position(state)
         slope = np.nan_to_num(self._with_gradients(state, position[None])[0, plan.size : plan.size + plan.count])
-        curvature = abs(
-            self._curvatures(
-                state, position, 1e-6 / np.sqrt(1 + abs(slope)) + 1e-9 * abs(position), np.arange(plan.count)
-            )
-        )
+        steps = 1e-6 / np.sqrt(1 + abs(slope)) + 1e-9 * abs(position)
+        curvature = abs(self._curvatures(state, position, steps, np.arange(plan.count)[None])[0, 0])
         self._set_metric(state, diagonal(1 / np.sqrt(np.maximum(curvature, np.minimum(abs(slope), 1)) + 1e-2)))
 
     def _reparameterised(self, state: State, records: np.ndarray) -> np.ndarray:
         """Retune each group of effects, and return the recorded points in the new coordinates."""
         plan, position = self._plan, self._position(state)
         steps = 1e-4 * self._metric(state).scale
-        measured = []
-        for group in self.effects:
-            precision, known = state.values[group.table[[2, 4]]]
-            measured.append(
-                np.maximum(
-                    self._curvatures(state, position, steps, self._members(group)) * (precision + known) - precision, 0
-                )
-            )
+        curvatures = [self._curvatures(state, position, steps, self._members(group)) for group in self.effects]
         positions, first = records[:, : plan.count].copy(), 2 * plan.size
-        for group, curvature in zip(self.effects, measured, strict=True):
-            watched = records[:, first : (first := first + len(group.watched))]
-            positions[:, self._members(group)] = retune(
-                group, state.values, watched, np.nan_to_num(curvature, posinf=0)
-            )
+        for group, curvature in zip(self.effects, curvatures, strict=True):
+            watched = records[:, first : (first := first + group.watched.size)]
+            measured = measured_h(group, state.values, curvature)
+            positions[:, self._members(group).ravel()] = retune(group, state.values, watched, measured)
         return self._with_gradients(state, positions)

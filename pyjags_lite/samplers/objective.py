@@ -13,7 +13,7 @@ from pyjags_lite.native.dependencies import Dependencies, level_after, schedule
 from pyjags_lite.native.emit import Write
 from pyjags_lite.native.memory import Slots
 from pyjags_lite.native.program import Instruction, Program, Statement
-from pyjags_lite.samplers.compression import Term, hoist, merge_rows, reduce_squares
+from pyjags_lite.samplers.compression import Term, hoist, hoist_from_recursion, merge_rows, reduce_squares
 from pyjags_lite.symbolic import Expr, literal, load, substitute, total
 from pyjags_lite.symbolic.derivative import dependents, gradient
 from pyjags_lite.symbolic.expr import adjoint
@@ -116,9 +116,15 @@ class _Builder:
         space = self._space
         summands = self._summands(factors)
         self._find_active()
+        space.steps = schedule(space.steps, self._slots.size)
+        recursive = np.zeros(self._slots.size, bool)
+        for step in space.steps:
+            recursive[step.written] = isinstance(step.level, np.ndarray)
         for number in range(len(space.steps)):
             step = space.steps[number]
-            if isinstance(step, Definition) and self._active[step.slots].all():
+            if isinstance(step, Definition) and isinstance(step.level, np.ndarray):
+                space.steps[number] = replace(step, expr=hoist_from_recursion(step.expr, step.rows, recursive, space))
+            elif isinstance(step, Definition) and self._active[step.slots].all():
                 space.steps[number] = replace(step, expr=hoist(step.expr, step.rows, self._moving(step.expr), space))
         self._find_active()
         size = self._slots.size
