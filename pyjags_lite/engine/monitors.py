@@ -7,34 +7,17 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from pyjags_lite.errors import JagsError, did_you_mean
+from pyjags_lite.errors import JagsError
 from pyjags_lite.graph.joint import Joint, node_dependencies
 from pyjags_lite.graph.labels import Dimension
-from pyjags_lite.graph.variables import Role, Variable
+from pyjags_lite.graph.subsets import select
+from pyjags_lite.graph.variables import Role
 from pyjags_lite.native.definitions import Definition, merge_alike
 from pyjags_lite.native.emit import Write
 from pyjags_lite.native.program import Instruction, Program
 from pyjags_lite.posterior.monitor import Monitor
 from pyjags_lite.samplers.objective import forward_instructions
 from pyjags_lite.symbolic import load, ops, walk
-
-_SUBSET = re.compile(r"([A-Za-z][\w.]*)(?:\[(.*)\])?")
-_RANGE = re.compile(r"(\d{1,10})(?::(\d{1,10}))?|")
-
-
-def _positions(variable: Variable, text: str, subscripts: str | None) -> np.ndarray:
-    if subscripts is None:
-        return np.arange(variable.size)
-    ranges, parts = [], [_RANGE.fullmatch(part) for part in subscripts.split(",")]
-    cure = f"Give one number or a range such as 2:3 for each dimension; {variable.describe_extent()}."
-    if len(parts) != len(variable.shape):
-        raise JagsError(f"cannot monitor {text}: it has the wrong number of subscripts", cure=cure)
-    for part, extent in zip(parts, variable.shape, strict=True):
-        first, last = (int(part[1] or 1), int(part[2] or part[1] or extent)) if part else (0, 0)
-        if not 1 <= first <= last <= extent:
-            raise JagsError(f"cannot monitor {text}: a subscript is out of range or is not a plain number", cure=cure)
-        ranges.append(np.arange(first - 1, last))
-    return np.ravel_multi_index(np.ix_(*ranges), variable.shape, order="F").ravel("F")
 
 
 def default_positions(joint: Joint) -> dict[str, np.ndarray]:
@@ -61,21 +44,9 @@ class Monitoring:
                 self.monitors.append(Monitor(text, text, (), np.zeros(1, np.intp)))
                 columns.append(joint.deviance)
                 continue
-            match = _SUBSET.fullmatch(text)
-            if match is None or match[1] not in variables:
-                hint = did_you_mean(text.split("[")[0], [*variables.names, "deviance"])
-                raise JagsError(
-                    f"cannot monitor {text}: the model has no such variable",
-                    cure=f"{hint}It has {', '.join(sorted(variables.names)[:40])}.",
-                )
-            variable = variables[match[1]]
-            positions = defaults.get(text, _positions(variable, text, match[2]))
-            if not len(positions := positions[variable.roles[positions] != Role.HOLE]):
-                raise JagsError(
-                    f"cannot monitor {text}: the model does not define it",
-                    cure="Check the ranges of the loops that define it.",
-                )
-            shape = variable.shape if variable.size > 1 or match[2] is not None else ()
+            variable, positions = select(variables, text, "monitor")
+            positions = defaults.get(text, positions)
+            shape = variable.shape if variable.size > 1 or "[" in text else ()
             named = [labels.get((variable.name, axis)) for axis in range(len(shape))]
             fitting = tuple(
                 found if found and len(found) == extent else None for found, extent in zip(named, shape, strict=True)
