@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import re
 from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
 
 from pyjags_lite.cli import results
-from pyjags_lite.cli.console import exit_status
+from pyjags_lite.cli.console import complain, exit_status
 from pyjags_lite.cli.sources import gather
 from pyjags_lite.errors import JagsError
 from pyjags_lite.formats.disk import replacing
@@ -26,7 +27,15 @@ def run(options: argparse.Namespace) -> None:
     _prepare_output(options)
     model = _started(options)
     model.adapt(options.adapt)
-    samples = model.sample(options.monitor, options.iter, options.burnin, options.thin)
+    saving = {"checkpoint": options.checkpoint, "checkpoint_seconds": options.checkpoint_seconds}
+    try:
+        samples = model.sample(options.monitor, options.iter, options.burnin, options.thin, **saving)
+    except (KeyboardInterrupt, JagsError):
+        if options.out:
+            with contextlib.suppress(JagsError):  # there may be no draws yet
+                model.partial_samples().save(path := options.out / "partial.zip")
+                complain(f"The draws so far are in {path}")
+        raise
     if options.out:
         samples.save(options.out / "samples.zip")
         samples.to_coda(options.out)
@@ -138,6 +147,8 @@ def _sampling_options(parser: argparse.ArgumentParser) -> None:
     add("--burnin", type=_at_least(0), default=0, metavar="N", help="iterations to discard after tuning (default: 0)")
     add("--iter", type=_at_least(1), default=1000, metavar="N", help="iterations a chain (default: 1000)")
     add("--thin", type=_at_least(1), default=1, metavar="N", help="keep every Nth of them (default: 1)")
+    add("--checkpoint", metavar="DIR", help="keep the run here, so that the same command resumes it if it is killed")
+    add("--checkpoint-seconds", type=_at_least(0), default=60, metavar="N", help="how often to save (default: 60)")
 
 
 def _output_options(parser: argparse.ArgumentParser, files: str) -> None:

@@ -54,7 +54,8 @@ def gather(sources: Sequence[str], renamings: Iterable[str] = ()) -> Values:
                 data.refuse(new_name, f"{origins[new_name]} and {origin} both give {new_name}\nRename or remove one.")
             origins.setdefault(new_name, origin)
     for name in new_names.keys() - seen:
-        cure = f"{did_you_mean(name, seen)}Write --rename OLD=NEW. The files hold {', '.join(sorted(seen)[:40]) or 'nothing'}."
+        held = ", ".join(sorted(seen)[:40]) or "nothing"
+        cure = f"{did_you_mean(name, seen)}Write --rename OLD=NEW. The files hold {held}."
         raise DataError(f"cannot rename {name}: no data file has it", cure=cure)
     for source in typed:
         overlay(data, _typed_value(source))

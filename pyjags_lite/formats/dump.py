@@ -20,11 +20,11 @@ def write_dump(path: FilePath, mapping: Mapping[str, object] | Values) -> None:
         raise DataError(message)
     with replacing(path) as file:
         for name, value in (values.rng | values.arrays).items():
-            written = json.dumps(value) if isinstance(value, str) else _r_array(np.asarray(value))
+            written = json.dumps(value) if isinstance(value, str) else r_array(np.asarray(value))
             file.write(f"{json.dumps(name, ensure_ascii=False)} <-\n{written}\n".encode())
 
 
-def _r_array(array: np.ndarray) -> str:
+def r_array(array: np.ndarray) -> str:
     numbers = ", ".join(map(repr, array.ravel(order="F").tolist()))
     numbers = re.sub(r"\.0(?=,|$)", "", numbers).replace("nan", "NA").replace("inf", "Inf")
     if array.ndim == 0:
