@@ -1,0 +1,72 @@
+"""Race pyjags_lite against JAGS, and print a Markdown table. Needs R with rjags and jsonlite.
+
+Both get two chains, two cores and the case's iterations, and are timed from the model's text to draws in memory.
+The score is the worst monitored column's effective draws a second. JAGS runs with and without its glm module, and is
+credited with the better. The status is 1 if any of our posteriors differs from the reference.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import shutil
+import sys
+
+import numpy as np
+from case_folders import Case, case_names
+from judge import LEAST_ESS, Z_LIMIT, Run, worst_ess, worst_z
+from scipy import stats
+
+from pyjags_lite import JagsError, jags_model
+
+
+def best_of_jags(case: Case, seed: int) -> Run:
+    plain = [module for module in case.modules if module != "glm"]
+    runs = [case.run_jags(seed, plain)]
+    with contextlib.suppress(RuntimeError):  # the glm module fails on some valid models
+        runs.append(case.run_jags(seed, [*plain, "glm"]))
+    return max(runs, key=lambda run: worst_ess(run) / run.seconds)
+
+
+def race(case: Case, seed: int, samplers: str) -> tuple[float, float] | None:
+    """Print a row, and return our gains in time and in effective draws a second, unless we were wrong."""
+    theirs = best_of_jags(case, seed)
+    their_ess = worst_ess(theirs)
+    row = f"| {case.folder.name} | {theirs.seconds:.2f} | {their_ess:,.0f} |"
+    try:
+        ours = case.run_ours(seed, samplers)
+    except JagsError as error:
+        print(f"{row} failed: {str(error).splitlines()[0]} | | | |", flush=True)
+        return None
+    our_ess, (z, where) = worst_ess(ours), worst_z(ours, case.reference())
+    if z > (Z_LIMIT if our_ess >= LEAST_ESS else 2 * Z_LIMIT):  # few draws misjudge their own error
+        print(f"{row} wrong: z is {z:.1f} for {where} | | | |", flush=True)
+        return None
+    time_gain = theirs.seconds / ours.seconds
+    gain = time_gain * our_ess / their_ess
+    print(f"{row} {ours.seconds:.2f} | {our_ess:,.0f} | {time_gain:.1f}x | {gain:.1f}x |", flush=True)
+    return time_gain, gain
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("cases", nargs="*", default=case_names(), help="names or folders (default: all)")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--samplers", choices=("auto", "gibbs"), default="auto")
+    options = parser.parse_args()
+    if not shutil.which("Rscript"):
+        parser.error("Rscript was not found. On Debian: apt-get install jags r-cran-rjags r-cran-jsonlite")
+    cases = [Case.load(name) for name in options.cases]
+    # Loading the runtime is start-up, which is not timed for R either.
+    jags_model("model { x ~ dexp(1); y ~ dnorm(x, 1) }", data={"y": 1}, n_adapt=10).sample("x")
+    print("| Case | JAGS, s | JAGS, ESS | Ours, s | Ours, ESS | Gain in time | Gain in ESS/s |")
+    print("|---|" + "---:|" * 6)
+    gains = [gain for case in cases if (gain := race(case, options.seed, options.samplers))]
+    if gains:
+        for title, (time_gain, gain) in ("Geometric mean", stats.gmean(gains)), ("Worst", np.min(gains, axis=0)):
+            print(f"| **{title} of {len(gains)}** | | | | | {time_gain:.1f}x | {gain:.1f}x |")
+    return int(len(gains) < len(cases))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
