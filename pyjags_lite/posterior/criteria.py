@@ -118,6 +118,8 @@ def dic(fit: Fit, response: str | None, penalty: str, rng: np.random.Generator) 
 def _log_likelihood(fit: Fit, response: str | None, conditional: bool) -> LogLikelihood:
     responses(fit, response)
     terms = fit.log_likelihood(response, conditional)
+    if not terms.names:
+        raise JagsError(f"no observation has a likelihood. {terms.note}", cure="Choose another response=, if any.")
     if terms.pointwise.shape[0] * terms.pointwise.shape[1] < 2:
         raise JagsError("one draw is too few to judge a model", cure="Raise n_iter.")
     finite = np.isfinite(terms.pointwise).all(axis=(0, 1))

@@ -202,6 +202,7 @@ class Samples:
         fit = require(self.fit, "a group other than the posterior")
         data = responses(fit, None)
         terms = {name: fit.log_likelihood(name, False) for name in data} if log_likelihood else {}
+        terms = {name: found for name, found in terms.items() if found.names}
         replicates = self.predict(seed=seed) if predictive else None
         simulated = {name: replicates[name] for name in replicates} if replicates else {}
         return arviz_export.to_arviz(self, terms, simulated, data if observed else {})

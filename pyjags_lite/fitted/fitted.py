@@ -1,0 +1,102 @@
+"""A model with the full parameter vector of some of its draws."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pyjags_lite.errors import JagsError, did_you_mean
+from pyjags_lite.fitted.density import Density
+from pyjags_lite.fitted.divergence import divergences
+from pyjags_lite.fitted.likelihood import Likelihood
+from pyjags_lite.fitted.observations import Observed
+from pyjags_lite.fitted.simulation import Simulator
+from pyjags_lite.graph.compile import Compiled
+from pyjags_lite.graph.joint import Joint, build_joint
+from pyjags_lite.graph.statements import flatten, references
+from pyjags_lite.graph.unroll import unroll
+from pyjags_lite.posterior.checks import listed
+from pyjags_lite.posterior.fit import LogLikelihood
+
+
+class Fitted:
+    """The ``Fit`` protocol. ``kept`` is (chain, draw, coordinate)."""
+
+    def __init__(self, compiled: Compiled, kept: np.ndarray, iterations: np.ndarray) -> None:
+        self._file, self._coding, self._kept, self.iterations = compiled.file, compiled.coding, kept, iterations
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Nothing compiled, and none of a table's spare columns."""
+        relations = list(flatten([*self._file.data, *self._file.model]))
+        used = {nested.name for nested in relations}.union(*[nested.names_used() for nested in relations])
+        used |= {found.name for declared in self._file.declarations for found in references(declared)}
+        arrays = {name: array for name, array in self._coding.arrays.items() if name in used}
+        columns = {name: labels for name, labels in self._coding.columns.items() if name in used}
+        coding = replace(self._coding, arrays=arrays, columns=columns)
+        return {"_file": self._file, "_coding": coding, "_kept": self._kept, "iterations": self.iterations}
+
+    def observed(self) -> Mapping[str, np.ndarray]:
+        return self._observed.arrays()
+
+    def covariate(self, name: str) -> np.ndarray:
+        arrays = self._coding.arrays
+        if name not in arrays:
+            cure = f"{did_you_mean(name, arrays)}They have {listed(sorted(arrays))}."
+            raise JagsError(f"the data have no {name}", cure=cure)
+        return arrays[name].copy()
+
+    def log_likelihood(self, response: str | None, conditional: bool) -> LogLikelihood:
+        return self._likelihood.pointwise(self._kept, response, conditional)
+
+    def divergence(
+        self, response: str | None, draws: np.ndarray, others: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        joint = self._new_joint()  # replicates take room, which a second call would add to
+        groups = Likelihood(joint, Observed(joint)).observed.of(response)
+        return divergences(joint, groups, self._points[draws], self._points[others], rng)
+
+    def predict(self, response: str, data: Any, expected: bool, rng: np.random.Generator) -> np.ndarray:
+        draws = self._simulator.predict(self._points, response, data, expected, rng)
+        return draws.reshape(*self._kept.shape[:2], *draws.shape[1:])
+
+    def prior(self, variables: Sequence[str], n_draws: int, rng: np.random.Generator) -> Mapping[str, np.ndarray]:
+        return self._simulator.prior(variables, n_draws, rng)
+
+    def unconstrained_draws(self) -> np.ndarray:
+        return self._kept[:, :, self._density.continuous]
+
+    def log_joint(self, points: np.ndarray) -> np.ndarray:
+        return self._density.log_joint(points)
+
+    def _new_joint(self) -> Joint:
+        """Never the chains' own: new slots there would enlarge their states."""
+        return build_joint(unroll(self._file.model, self._file.declarations, self._coding.arrays))
+
+    @property
+    def _points(self) -> np.ndarray:
+        chains, draws, coordinates = self._kept.shape
+        return self._kept.reshape(chains * draws, coordinates)
+
+    @cached_property
+    def _joint(self) -> Joint:
+        return self._new_joint()
+
+    @cached_property
+    def _observed(self) -> Observed:
+        return Observed(self._joint)
+
+    @cached_property
+    def _likelihood(self) -> Likelihood:
+        return Likelihood(self._joint, self._observed)
+
+    @cached_property
+    def _density(self) -> Density:
+        return Density(self._new_joint())
+
+    @cached_property
+    def _simulator(self) -> Simulator:
+        return Simulator(self._file, self._coding, self._joint)
