@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from pyjags_lite.engine.threads import building
 from pyjags_lite.errors import JagsError, did_you_mean
 from pyjags_lite.fitted.density import Density
 from pyjags_lite.fitted.divergence import divergences
@@ -39,6 +40,7 @@ class Fitted:
         coding = replace(self._coding, arrays=arrays, columns=columns)
         return {"_file": self._file, "_coding": coding, "_kept": self._kept, "iterations": self.iterations}
 
+    @building()
     def observed(self) -> Mapping[str, np.ndarray]:
         return self._observed.arrays()
 
@@ -49,9 +51,11 @@ class Fitted:
             raise JagsError(f"the data have no {name}", cure=cure)
         return arrays[name].copy()
 
+    @building()
     def log_likelihood(self, response: str | None, conditional: bool) -> LogLikelihood:
         return self._likelihood.pointwise(self._kept, response, conditional)
 
+    @building()
     def divergence(
         self, response: str | None, draws: np.ndarray, others: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
@@ -59,16 +63,20 @@ class Fitted:
         groups = Likelihood(joint, Observed(joint)).observed.of(response)
         return divergences(joint, groups, self._points[draws], self._points[others], rng)
 
+    @building()
     def predict(self, response: str, data: Any, expected: bool, rng: np.random.Generator) -> np.ndarray:
         draws = self._simulator.predict(self._points, response, data, expected, rng)
         return draws.reshape(*self._kept.shape[:2], *draws.shape[1:])
 
+    @building()
     def prior(self, variables: Sequence[str], n_draws: int, rng: np.random.Generator) -> Mapping[str, np.ndarray]:
         return self._simulator.prior(variables, n_draws, rng)
 
+    @building()
     def unconstrained_draws(self) -> np.ndarray:
         return self._kept[:, :, self._density.continuous]
 
+    @building()
     def log_joint(self, points: np.ndarray) -> np.ndarray:
         return self._density.log_joint(points)
 
