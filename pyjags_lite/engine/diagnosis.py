@@ -32,8 +32,17 @@ def _fill_in(joint: Joint, nodes: Nodes, state: State) -> None:
     )
 
 
-def _is_certain(factor: Factor, row: int) -> bool:
+def _node_of(nodes: Nodes, subject: int) -> Nodes:
+    return nodes.take((nodes.slots[0] == subject).nonzero()[0])
+
+
+def _is_certain(joint: Joint, factor: Factor, row: int) -> bool:
     """Whether the factor is impossible whatever the parameters are."""
+    if factor.observed and isinstance(factor.origin, Nodes):
+        one = _node_of(factor.origin, factor.subjects[row])
+        x = joint.graph.space.slots.image[one.slots]
+        if np.isinf(x).any() or (one.is_count and not one.limits()[0, 0] <= x[0, 0] <= one.limits()[1, 0]):
+            return True
     expr = take(factor.expr, np.array([row]))
     constant = split_terms(expr, unknown_nodes(expr)).get(ONE)
     return constant is not None and constant.value == -np.inf
@@ -47,7 +56,7 @@ def _rows_in(joint: Joint, faults: np.ndarray) -> list[tuple[Factor, int]]:
 
 def impossible_data(joint: Joint, state: State, faults: np.ndarray) -> JagsError | None:
     """An error about one of the factor slots in ``faults`` that no start could mend, if there is one."""
-    certain = next((pair for pair in _rows_in(joint, faults) if _is_certain(*pair)), None)
+    certain = next((pair for pair in _rows_in(joint, faults) if _is_certain(joint, *pair)), None)
     return _explain(joint, state, *certain, "") if certain else None
 
 
@@ -59,15 +68,30 @@ def no_start_found(joint: Joint, state: State, faults: np.ndarray) -> JagsError:
     return _explain(joint, state, factor, row, searched * bool(moves))
 
 
+def _bad_matrix(one: Nodes, state: State, more: str = "") -> JagsError | None:
+    for name, parameter in zip(one.distribution.parameters, one.parameters, strict=True):
+        if one.distribution.multivariate and not one.distribution.discrete and len(parameter.shape) == 2:
+            matrix = np.resize(value_of(parameter.expr, state.values), parameter.shape)
+            if matrix.shape == matrix.T.shape and np.isfinite(matrix).all():
+                symmetric = np.allclose(matrix, matrix.T)
+                if not symmetric or np.linalg.eigvalsh(matrix)[0] <= 0:
+                    fault = "positive definite" if symmetric else "symmetric"
+                    problem = f"the {name} of {one.name(0)} is not {fault}: {one.describe_law(0, state.values)}"
+                    return ModelError(problem, one.span, f"Check how that matrix is built.{more}")
+    return None
+
+
 def _explain(joint: Joint, state: State, factor: Factor, row: int, more: str) -> JagsError:
     subject, origin, variables = int(factor.subjects[row]), factor.origin, joint.graph.variables
     if not isinstance(origin, Nodes):
         problem = f"{variables.name_of(subject)} is {state.values[subject]:g}, which {origin.function} cannot give here"
         return DataError(problem, origin.span, f"Check the data against its arguments.{more}")
-    one = origin.take((origin.slots[0] == subject).nonzero()[0])
+    one = _node_of(origin, subject)
     _fill_in(joint, one, state)
     if not value_of(as_expr(one.law().valid), state.values).all():
         return ModelError(one.describe_invalid(0, state.values), one.span, one.advice() + more)
+    if error := _bad_matrix(one, state, more):
+        return error
     law = one.describe_law(0, state.values)
     if one.censored_by is not None:
         witness = int(one.censored_by[0])
@@ -102,7 +126,7 @@ def undefined_value(joint: Joint, state: State, steps: Sequence[Step]) -> JagsEr
             if nodes.span == step.span:
                 one = nodes.take(np.array([(nodes.slots == slot).any(axis=0).argmax()]))
                 _fill_in(joint, one, state)
-                return ModelError(
+                return _bad_matrix(one, state) or ModelError(
                     f"in a draw from the model, {one.describe_invalid(0, state.values)}", one.span, one.advice()
                 )
         if not isinstance(step, Definition):

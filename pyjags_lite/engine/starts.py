@@ -12,7 +12,7 @@ from pyjags_lite.engine.diagnosis import impossible_data, no_start_found
 from pyjags_lite.engine.inits import originals
 from pyjags_lite.errors import JagsWarning
 from pyjags_lite.graph.joint import Joint
-from pyjags_lite.graph.nodes import Nodes
+from pyjags_lite.graph.nodes import Constraint, Nodes
 from pyjags_lite.native.definitions import RoutineCall, slots_read
 from pyjags_lite.native.evaluate import Evaluation
 from pyjags_lite.native.memory import State
@@ -97,8 +97,9 @@ class Starter:
     def _warn(self, state: State, offered: np.ndarray) -> None:
         variables = self._graph.variables
         if len(broken := self._fixed_terms[~np.isfinite(state.values[self._fixed_terms])]):
-            for factor in self._joint.factors:  # JAGS overlooks impossible data here, but nothing else can be drawn
-                if not factor.observed and len(unusable := np.intersect1d(factor.slots, broken)):
+            for factor in self._joint.factors:  # as in JAGS, impossible data pass if they bear on nothing unknown
+                about_unknowns = isinstance(factor.origin, Constraint) and not factor.origin.result.known
+                if (about_unknowns or not factor.observed) and len(unusable := np.intersect1d(factor.slots, broken)):
                     raise no_start_found(self._joint, state, unusable)
             error = no_start_found(self._joint, state, broken)
             warnings.warn(f"{error}\nNothing unknown depends on it, so the run goes on.", JagsWarning, 5)

@@ -32,32 +32,45 @@ class Recast:
         self.determined = np.zeros(graph.space.slots.size, bool)
         self._latent = graph.variables.roles() == Role.STOCHASTIC
         self.balancing = np.zeros_like(self.determined)  # the counts that make up their vector's total
-        self._in_a_sum, self._is_real = np.zeros((2, len(self.determined)), bool)
+        self._is_real = np.zeros_like(self.determined)
+        self._spoken_for = np.zeros_like(self.determined)  # nodes that cannot take up the slack of a sum
         for nodes in self.nodes:
-            self._is_real[nodes.slots] = not nodes.distribution.discrete
-            if nodes.distribution.multivariate and nodes.distribution.discrete:
-                self._keep_total(nodes)
+            if any(constraint.is_sum for constraint in graph.constraints) and not nodes.distribution.discrete:
+                two_valued = not nodes.distribution.multivariate and nodes.law().coin
+                (self._spoken_for if two_valued else self._is_real)[nodes.slots] = True
+        counts = [nodes for nodes in self.nodes if nodes.distribution.multivariate and nodes.distribution.discrete]
+        self._keep_totals([nodes for nodes in counts if self._latent[nodes.slots].any()])
         for constraint in graph.constraints:
             self._space.span = constraint.span
             observed = data(self._space.slots.image[constraint.slots])
-            if constraint.function in ("dsum", "sum"):
-                self._determine_terms(constraint, observed)
+            if constraint.is_sum:
+                self._determine_terms(constraint, observed, dependencies)
             else:
                 self._censor(constraint, observed, dependencies)
 
-    def _keep_total(self, nodes: Nodes) -> None:
+    def _keep_totals(self, groups: list[Nodes]) -> None:
         """One latent count is what the others leave of the total. Every move goes through it, so it needs room."""
-        latent, weights = self._latent[nodes.slots], nodes.law().weights
-        if not latent.any():
-            return
-        room = np.ones(latent.shape)
-        if weights is not None and not weights.choice:
-            fixed = Inliner(self._space).inline([Definition(np.arange(latent.size), weights.expr)])
-            for part in fixed:
+        summed = np.zeros_like(self.determined)
+        for constraint in self._graph.constraints:
+            for slots in Definition(constraint.slots, constraint.result).read() if constraint.is_sum else ():
+                summed[slots] = True
+        rooms = [self._room(nodes) for nodes in groups]
+        for nodes, room in zip(groups, rooms, strict=True):
+            if summed[nodes.slots].any():  # vectors that are added up must agree on the element
+                room = np.hstack([other for other in rooms if len(other) == len(room)]).min(axis=1, keepdims=True)
+                room = np.where(summed[nodes.slots] & ~summed[nodes.slots].all(axis=0), -1, room)
+            latent = self._latent[nodes.slots]
+            roomiest = len(latent) - 1 - np.where(latent, room, -np.inf)[::-1].argmax(axis=0)
+            chosen = nodes.slots[roomiest, np.arange(nodes.count)][latent.any(axis=0)]
+            self.determined[chosen] = self.balancing[chosen] = True
+
+    def _room(self, nodes: Nodes) -> np.ndarray:
+        """The weight of each count where it is fixed, and infinity where it is not."""
+        room, weights = np.full(nodes.slots.shape, np.inf), nodes.law().weights
+        if weights is not None:
+            for part in Inliner(self._space).inline([Definition(np.arange(room.size), weights.expr)]):
                 room.flat[part.slots] = np.nan_to_num(value_of(part.expr, self._space.slots.image), nan=np.inf)
-        roomiest = len(latent) - 1 - np.where(latent, room, -np.inf)[::-1].argmax(axis=0)
-        chosen = nodes.slots[roomiest, np.arange(nodes.count)][latent.any(axis=0)]
-        self.determined[chosen] = self.balancing[chosen] = True
+        return room
 
     def _censor(self, constraint: Constraint, observed: Expr, dependencies: Dependencies) -> None:
         subject, detail = constraint.arguments
@@ -83,13 +96,13 @@ class Recast:
             part for nodes in self.nodes for part in _censored(nodes, row_of[nodes.slots[0]], constraint, observed)
         ]
 
-    def _determine_terms(self, constraint: Constraint, observed: Expr) -> None:
+    def _determine_terms(self, constraint: Constraint, observed: Expr, dependencies: Dependencies) -> None:
         count = len(constraint.slots)
         terms = np.concatenate(
             [self._space.store(a.expr, a.size * count).reshape(a.size, count) for a in constraint.arguments]
         )
         size = self._space.slots.size
-        masks = (self._latent, self.determined, self._in_a_sum, self._is_real)
+        masks = (self._latent, self.determined, self._spoken_for, self._is_real)
         latent, determined, used, real = (np.pad(mask, (0, size - len(mask))) for mask in masks)
         once = np.bincount(terms.ravel(), minlength=size) == 1
         eligible = (latent & ~determined & ~used & once)[terms]
@@ -104,9 +117,11 @@ class Recast:
         rows = eligible.any(axis=0).nonzero()[0]
         holds = abs(constraint.result - observed) <= _MATCH * (1 + abs(observed))
         self.conditions.append((constraint, data(eligible.any(axis=0)) | holds))
-        self._in_a_sum[terms[terms < len(self._in_a_sum)]] = True
+        self._spoken_for[terms[terms < len(self._spoken_for)]] = True
         if len(rows):
-            last = len(terms) - 1 - eligible[::-1, rows].argmax(axis=0)
+            depths = np.full(terms.shape, -1)  # the deepest term is no other's ancestor, so it makes no cycle
+            depths[eligible] = dependencies.depths()[terms[eligible]]
+            last = len(terms) - 1 - depths[::-1, rows].argmax(axis=0)
             chosen = terms[last, rows]
             others = terms[:, rows].T[np.arange(len(terms)) != last[:, None]].reshape(len(rows), -1).T
             rest = self._space.reduce(ops.add, load(others.ravel()), len(others), len(rows)) if others.size else 0

@@ -112,7 +112,8 @@ class DensityBuilder:
         law, entry = self._law(nodes), nodes.distribution
         self.drawn.append(nodes)
         if isinstance(law, ArrayLaw):
-            assert law.draw is not None
+            if law.draw is None:
+                raise ModelError(f"{entry.name} is improper, so {nodes.name(0)} cannot be drawn from it", nodes.span)
             draw = law.draw().map(lambda x, valid: ops.where(valid, x, ops.NAN), as_expr(law.valid)).expr
         else:
             bounds = nodes.truncation.within(nodes.censoring)
@@ -212,7 +213,7 @@ class DensityBuilder:
         x = load(free.slots, free.facts)
         log_density = nodes.distribution.log_density(x, law) + self._truncation(nodes, law, x)
         self._factor(nodes, log_density + ops.wall(nodes.censoring.holds(x)))
-        start = law.draw() if np.isfinite(limits).all() else ops.floor(law.typical)
+        start = law.draw() if law.has_draw and np.isfinite(limits).all() else ops.floor(law.typical)
         self._add_integers(free, load(free.offered[0]), start)
 
     def _add_integers(self, free: Free, offered: Expr, start: Expr) -> None:

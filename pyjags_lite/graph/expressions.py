@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pyjags_lite.errors import ModelError, Span, did_you_mean
-from pyjags_lite.graph.inline import Inliner
 from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.graph.reach import RandomReference, Reach
 from pyjags_lite.graph.scope import Ragged, Scope, by_shape
@@ -25,6 +24,7 @@ from pyjags_lite.syntax import tree
 
 _REDUCTIONS = frozenset(["sum", "prod", "mean", "sd", "inprod", "max", "min"])
 _LONGEST_PLAIN_SUM = 64
+_RANGE_END = "the end of a range"
 
 
 class NotYet(Exception):
@@ -106,6 +106,8 @@ class Evaluator:
         tensor = self.value(node, scope)
         if not tensor.known:
             cure = "Sizes, ranges and subscripts on the left can depend on data, but not on a random or missing value."
+            if role == _RANGE_END:
+                cure += " For a sum up to a random k, mask the whole range: inprod(x[1:n], step(k - 1:n))."
             raise NotYet(ModelError(f"{role} must be fixed, but {node.span.text} is not", node.span, cure))
         return whole_numbers(tensor, node, scope, self, role)
 
@@ -116,9 +118,7 @@ class Evaluator:
     def ends(self, node: tree.Call, scope: Scope) -> tuple[np.ndarray, np.ndarray]:
         """The first value and the length of ``a:b`` in each pass."""
         with shape_errors("':'", node.span):
-            first, last = (
-                self.fixed(end, scope, "the end of a range").scalar("each end").array for end in node.arguments
-            )
+            first, last = (self.fixed(end, scope, _RANGE_END).scalar("each end").array for end in node.arguments)
         lengths = np.maximum(last - first + 1, 0)
         if lengths.max() > MAX_ELEMENTS:
             raise ModelError(
@@ -189,7 +189,7 @@ class Evaluator:
 
     def _reached(self, indices: list[Expr], scope: Scope) -> np.ndarray | None:
         """The least and the greatest value of each random subscript, so that a[3] <- a[k] need not be a cycle."""
-        values = Reach(self.space, Inliner(self.space), self.nodes).values(indices, scope.count)
+        values = Reach(self.space, self.nodes).values(indices, scope.count)
         if values is None or not np.isfinite(values).all():
             return None
         ends = np.stack([values.min(axis=1), values.max(axis=1)], axis=1).astype(np.intp)

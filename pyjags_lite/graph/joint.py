@@ -11,6 +11,7 @@ from pyjags_lite.errors import ModelError
 from pyjags_lite.graph.constraints import Recast
 from pyjags_lite.graph.cycles import cycle_error
 from pyjags_lite.graph.densities import DensityBuilder, Factor, Free
+from pyjags_lite.graph.expressions import shape_errors
 from pyjags_lite.graph.inline import Inliner
 from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.graph.reach import check_candidates
@@ -119,6 +120,7 @@ def _build(graph: Graph, conditioned: bool) -> Joint:
     dependencies = node_dependencies(graph, graph.nodes)
     if graph.recursive:
         dependencies.depths()
+    check_candidates(graph.evaluator.random_references, space, graph.nodes)
     recast = Recast(graph, dependencies)
     observed = graph.variables.roles() == Role.OBSERVED
     informed = _informed(graph, recast, dependencies, observed) if conditioned else observed
@@ -129,12 +131,13 @@ def _build(graph: Graph, conditioned: bool) -> Joint:
         determined = recast.determined[nodes.slots[0]] & (not nodes.distribution.multivariate)
         for rows in split_rows(*label_rows([seen, inside, determined], nodes.count)):
             part, first = nodes.take(rows), rows[0]
-            if seen[first] or determined[first]:
-                builder.given(part, observed=bool(seen[first]))
-            elif inside[first]:
-                builder.latent(part)
-            else:
-                builder.forward(part)
+            with shape_errors(nodes.distribution.name, nodes.span):
+                if seen[first] or determined[first]:
+                    builder.given(part, observed=bool(seen[first]))
+                elif inside[first]:
+                    builder.latent(part)
+                else:
+                    builder.forward(part)
     for constraint, holds in recast.conditions:
         builder.condition(constraint, holds)
     inliner = builder.inliner
@@ -144,7 +147,6 @@ def _build(graph: Graph, conditioned: bool) -> Joint:
             raise ModelError(
                 f"{check.role} must be a whole number, but {check.span.text} is continuous", check.span, cure
             )
-    check_candidates(graph.evaluator.random_references, space, inliner, graph.nodes)
     factors, starts = inliner.inline(builder.factors), inliner.inline(builder.starts)
     stored = inliner.steps_for([slots for factor in factors for slots in factor.read()])
     needed = inliner.steps_for([slots for step in [*factors, *starts] for slots in step.read()])
@@ -164,16 +166,13 @@ def _informed(graph: Graph, recast: Recast, dependencies: Dependencies, observed
     seeds = [observed.nonzero()[0], *[slots for condition in conditions for slots in condition.read()]]
     for nodes in recast.nodes:
         entry, own = nodes.distribution, nodes.slots.ravel()
-        if entry.multivariate:
-            seeds.append(own if nodes.law().draw is None else own[:0])
+        if observed[own].all() and not nodes.censoring.ends:
+            continue
+        if not nodes.can_be_drawn():
+            seeds.append(own)
         elif nodes.censoring.ends:
-            seeds.append(dependencies.parents[own].indices if nodes.law().log_cdf else own)
+            seeds.append(dependencies.parents[own].indices)
         if not (entry.multivariate and entry.discrete):
             seeds.append(own[recast.determined[own]])
-    seeds += [
-        slots
-        for c in graph.constraints
-        if c.function in ("dsum", "sum")
-        for slots in Definition(c.slots, c.result).read()
-    ]
+    seeds += [slots for c in graph.constraints if c.is_sum for slots in Definition(c.slots, c.result).read()]
     return dependencies.ancestors(*seeds)

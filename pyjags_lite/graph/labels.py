@@ -36,15 +36,19 @@ def _used_as_numbers(node: tree.Expression | None) -> Iterator[tree.Reference]:
                 yield from _used_as_numbers(part)
 
 
+def _copied(relation: tree.Relation) -> str | None:
+    """The name on the right of ``b[i] <- a[i]``."""
+    plain = isinstance(relation, tree.Deterministic) and not relation.link
+    return value.name if plain and isinstance(value := right_side(relation)[0], tree.Reference) else None
+
+
 def _refuse_arithmetic(relations: Sequence[Nested], labels: dict[str, tuple[str, ...]]) -> None:
+    copies = {nested.name: source for nested in relations if (source := _copied(nested.relation))}
+    while more := {name: labels[source] for name, source in copies.items() if source in labels and name not in labels}:
+        labels = labels | more
     for nested in relations:
         relation = nested.relation
-        is_copy = (
-            isinstance(relation, tree.Deterministic)
-            and isinstance(relation.value, tree.Reference)
-            and not relation.link
-        )
-        used = [] if is_copy else [found for part in right_side(relation) for found in _used_as_numbers(part)]
+        used = [] if _copied(relation) else [found for part in right_side(relation) for found in _used_as_numbers(part)]
         if isinstance(relation, tree.Stochastic) and relation.distribution.function not in _CATEGORICAL:
             used.append(relation.target)
         for found in used:

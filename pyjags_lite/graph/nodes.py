@@ -75,6 +75,12 @@ class Nodes:
     def limits(self) -> np.ndarray:
         return whole_limits([support(self.law()), self.truncation, self.censoring], self.count)
 
+    def can_be_drawn(self) -> bool:
+        law = self.law()
+        if self.distribution.multivariate:
+            return law.draw is not None
+        return law.has_tails if self.truncation.ends or self.censoring.ends else law.has_draw
+
     def law(self) -> Any:
         return self.distribution.at(self.parameters)
 
@@ -126,3 +132,7 @@ class Constraint:
     arguments: list[Tensor]
     result: Expr
     span: Span
+
+    @property
+    def is_sum(self) -> bool:
+        return self.function in ("dsum", "sum")

@@ -15,7 +15,7 @@ from pyjags_lite.graph.variables import Role, Variable
 from pyjags_lite.library.workspace import Workspace
 from pyjags_lite.native.definitions import slots_read
 from pyjags_lite.native.evaluate import value_of
-from pyjags_lite.symbolic import Expr, data, loads, ops, substitute, take_all, walk
+from pyjags_lite.symbolic import Expr, Facts, data, loads, ops, substitute, take_all, walk
 from pyjags_lite.syntax import tree
 
 _MOST_TRIED = 2_000_000  # combinations times rows
@@ -31,12 +31,19 @@ class RandomReference(NamedTuple):
 
 
 class Reach:
-    def __init__(self, space: Workspace, inliner: Inliner, groups: Iterable[Nodes]) -> None:
-        self._space, self._inliner = space, inliner
+    """Sees the model as written, so it must be made before any node is given a chart or a draw."""
+
+    def __init__(self, space: Workspace, groups: Iterable[Nodes]) -> None:
+        self._space, self._inliner = space, Inliner(space)
         found = [(nodes.slots[0], nodes.limits()) for nodes in groups if nodes.is_count]
         self._limits = np.repeat([[-np.inf], [np.inf]], space.slots.size, axis=1)
         for slots, limits in found:
             self._limits[:, slots] = limits
+            self._inliner.declare(slots, Facts(limits[0].min(), limits[1].max(), True))
+
+    def is_within(self, index: Expr, extent: int) -> bool:
+        facts = self._inliner.expression(index).facts
+        return facts.low >= 1 and facts.high <= extent
 
     def values(self, indices: Sequence[Expr], rows: int) -> np.ndarray | None:
         """(index, combination of the nodes' values, row), or None if the combinations cannot be listed."""
@@ -61,17 +68,15 @@ class Reach:
         return np.array([np.broadcast_to(r, steps.shape[1] * rows) for r in results]).reshape(len(indices), -1, rows)
 
 
-def check_candidates(
-    references: Iterable[RandomReference], space: Workspace, inliner: Inliner, groups: list[Nodes]
-) -> None:
+def check_candidates(references: Sequence[RandomReference], space: Workspace, groups: list[Nodes]) -> None:
     """A subscript that can leave its array would silently lose those values' prior mass."""
-    reach = None
+    if not references:
+        return
+    reach = Reach(space, groups)
     for node, variable, indices, axes, firsts, source in references:
         extents, has_holes = [variable.shape[axis] for axis in axes], (variable.roles == Role.HOLE).any()
-        ranges = [inliner.expression(index).facts for index in indices]
-        if not has_holes and all(1 <= r.low and r.high <= n for r, n in zip(ranges, extents, strict=True)):
+        if not has_holes and all(map(reach.is_within, indices, extents)):
             continue
-        reach = reach or Reach(space, inliner, groups)
         if (values := reach.values(indices, len(source))) is None or not np.isfinite(values).all():
             continue
         for axis, extent, taken in zip(axes, extents, values, strict=True):

@@ -145,7 +145,8 @@ class RelationBuilder:
         if not tensor.size:
             raise ModelError(f"the {name} of {entry.name} is empty", node.span, "A range in it runs backwards.")
         if name in entry.counts and tensor.known:
-            return whole_numbers(tensor, node, scope, self._evaluator, f"the {name} of {entry.name}")
+            order = f"The order is {entry.name}({', '.join(entry.parameters)}). "
+            return whole_numbers(tensor, node, scope, self._evaluator, f"the {name} of {entry.name}", order)
         if name in entry.counts:
             self._evaluator.require_whole(tensor, node.span, f"the {name} of {entry.name}")
         return tensor

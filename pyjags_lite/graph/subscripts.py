@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 _WHOLE_TOLERANCE = 1e-9
 
 
-def whole_numbers(tensor: Tensor, node: tree.Expression, scope: Scope, evaluator: Evaluator, role: str) -> Tensor:
+def whole_numbers(
+    tensor: Tensor, node: tree.Expression, scope: Scope, evaluator: Evaluator, role: str, advice: str = ""
+) -> Tensor:
     values = tensor.stored.array
     rounded = np.rint(values)
     if tensor.stored.facts.finite and (rounded == values).all():
@@ -33,10 +35,9 @@ def whole_numbers(tensor: Tensor, node: tree.Expression, scope: Scope, evaluator
         table = tensor.values()
         with np.errstate(invalid="ignore"):
             element, row = np.unravel_index(np.argmin(abs(table - np.rint(table)) <= _WHOLE_TOLERANCE), table.shape)
-        problem = (
-            f"{role} must be a whole number, but {evaluator.describe(node, scope, int(row))} is {table[element, row]:g}"
-        )
-        raise ModelError(problem, node.span, "Use round() or trunc() if a fraction is expected here.")
+        subject = "it" if isinstance(node, tree.Number) else evaluator.describe(node, scope, int(row))
+        problem = f"{role} must be a whole number, but {subject} is {table[element, row]:.12g}"
+        raise ModelError(problem, node.span, f"{advice}Use round() or trunc() if a fraction is expected here.")
     return replace(tensor, stored=data(rounded))
 
 

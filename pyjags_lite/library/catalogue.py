@@ -93,7 +93,8 @@ def find_function(name: str) -> Function | None:
 def function_names() -> Iterator[str]:
     yield from FUNCTIONS
     for name, entry in DISTRIBUTIONS.items():
-        yield from (form + name[1:] for form in _FORMS if form == "logdensity." or not entry.arrays)
+        if name.startswith("d"):
+            yield from (form + name[1:] for form in _FORMS if form == "logdensity." or not entry.arrays)
 
 
 def _matches(x: Expr, value: Expr) -> Expr:

@@ -96,7 +96,7 @@ def dnormmix(mu: Tensor, tau: Tensor, weights: Tensor) -> Law:
 
 @distribution(discrete=True, counts=("state",), arrays=("rates",))
 def dmstate(state: Expr, time: Expr, rates: Tensor) -> Law:
-    """Where a continuous-time Markov chain is after some time: row ``state`` of mexp(time * rates)."""
+    """Where a continuous-time Markov chain is after some time: that state's row of mexp(time * rates)."""
     n = algebra.order_of(rates)
     moves = algebra.exponential(rates.map(ops.mul, time))
     columns = [rates.like(moves.at(state - 1 + n * column)) for column in range(n)]

@@ -64,7 +64,7 @@ def _subset_totals(weights: Tensor) -> np.ndarray:
 
 @distribution(discrete=True, counts=("size",), arrays=("weights",), multivariate=True)
 def dsample(weights: Tensor, size: Expr) -> ArrayLaw:
-    """Ones at ``size`` positions, with probability proportional to the product of their weights."""
+    """Ones at size positions, with probability proportional to the product of their weights."""
     n, weights = weights.size, weights.flat()
     weights = weights.map(ops.div, weights.like(weights.sum() / n).saved())  # so that products stay in range
 

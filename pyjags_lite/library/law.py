@@ -10,10 +10,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pyjags_lite.library.tensor import Shape, Tensor
+from pyjags_lite.library.tensor import Shape, ShapeError, Tensor
 from pyjags_lite.symbolic import INF, Expr, Operand, as_expr, ops
 
 Formula = Callable[[Expr], Expr]
+
+
+def _no_draw() -> Expr:
+    raise ShapeError("a way to draw from it, which its definition does not state")
 
 
 @dataclass
@@ -22,8 +26,8 @@ class Law:
 
     valid: Operand  # whether the parameters are legal; where they are not, the density is zero
     log_density: Formula  # inside the support
-    draw: Callable[[], Expr]
-    typical: Operand  # a central value, to start from
+    draw: Callable[[], Expr] = _no_draw  # without one, MCMC moves even the nodes that no data inform
+    typical: Operand = ops.NAN  # a central value, to start from
     lower: Operand = -INF  # the ends of the support
     upper: Operand = INF
     log_cdf: Formula | None = None  # log P(X <= x), for x inside the support
@@ -31,6 +35,14 @@ class Law:
     inverse_log_cdf: Formula | None = None  # the least x whose log_cdf is at least the argument
     inverse_log_sf: Formula | None = None  # the least x whose log_sf is at most the argument
     coin: tuple[Expr, Expr, Expr] | None = None  # of a law on two points: the first's probability, then both
+
+    @property
+    def has_draw(self) -> bool:
+        return self.draw is not _no_draw
+
+    @property
+    def has_tails(self) -> bool:
+        return all([self.log_cdf, self.log_sf, self.inverse_log_cdf, self.inverse_log_sf])
 
 
 @dataclass

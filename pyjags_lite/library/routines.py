@@ -83,7 +83,7 @@ def _dot(a: Pointer, b: Pointer, count: int) -> float:
 
 
 @native
-def _cholesky(x: Pointer, y: Pointer, dx: Pointer, dy: Pointer, n: int) -> None:
+def cholesky(x: Pointer, y: Pointer, dx: Pointer, dy: Pointer, n: int) -> None:
     """y is the log determinant, then the upper triangular R with x = R'R."""
     root, log_determinant, product = at(y, 1), 0.0, 1.0
     for j in range(n):
@@ -129,9 +129,9 @@ def _log_determinant_back(x: Pointer, y: Pointer, dx: Pointer, dy: Pointer, n: i
 
 
 @native
-def _inverse(x: Pointer, y: Pointer, dx: Pointer, dy: Pointer, n: int) -> None:
+def inverse(x: Pointer, y: Pointer, dx: Pointer, dy: Pointer, n: int) -> None:
     """y is the inverse, then the log determinant of x."""
-    _cholesky(x, at(y, n * n), dx, dy, n)
+    cholesky(x, at(y, n * n), dx, dy, n)
     _inverse_from_root(at(y, n * n + 1), y, at(y, 2 * n * n + 1), n)
 
 
@@ -150,7 +150,7 @@ def _inverse_back(x: Pointer, y: Pointer, dx: Pointer, dy: Pointer, n: int) -> N
 @native
 def _whitened(x: Pointer, y: Pointer, dx: Pointer, dy: Pointer, n: int) -> None:
     """For x = (S, r), y is log det S + r' inverse(S) r, without forming the inverse."""
-    _cholesky(x, at(y, 1), dx, dy, n)
+    cholesky(x, at(y, 1), dx, dy, n)
     root, white = at(y, 2), at(y, 2 + n * n)
     for i in range(n):
         white[i] = (x[n * n + i] - _dot(at(root, i * n), white, i)) / root[i * n + i]
@@ -218,8 +218,8 @@ def _exponential_back(x: Pointer, y: Pointer, dx: Pointer, dy: Pointer, n: int) 
 ORDER = Routine("order", _order)
 SORT = Routine("sort", _sort, _sort_back, permutes=True)
 RUNNING_SUM = Routine("running sum", _running_sum, _running_sum_back)
-CHOLESKY = Routine("cholesky", _cholesky)  # for draws and starting values, which need no derivative
-LOG_DETERMINANT = Routine("logdet", _cholesky, _log_determinant_back)
-INVERSE = Routine("inverse", _inverse, _inverse_back)
+CHOLESKY = Routine("cholesky", cholesky)  # for draws and starting values, which need no derivative
+LOG_DETERMINANT = Routine("logdet", cholesky, _log_determinant_back)
+INVERSE = Routine("inverse", inverse, _inverse_back)
 WHITENED = Routine("normal density", _whitened, _whitened_back)
 EXPONENTIAL = Routine("mexp", _exponential, _exponential_back)

@@ -7,6 +7,7 @@ from typing import TypedDict
 
 from pyjags_lite.library.law import Distribution, Formula, Law
 from pyjags_lite.library.special import LOG_TWO, log1mexp
+from pyjags_lite.library.tensor import ShapeError
 from pyjags_lite.symbolic import INF, Expr, as_expr, ops
 from pyjags_lite.symbolic.ops import NAN, where
 
@@ -96,7 +97,7 @@ def _clip(x: Expr, least: Expr, most: Expr) -> Expr:
 
 def _stated(dist: Distribution, formula: Formula | None) -> Formula:
     if formula is None:
-        raise ValueError(f"{dist.name} has no distribution function")
+        raise ShapeError(f"the tails of {dist.name}, which its definition does not state")
     return formula
 
 

@@ -39,7 +39,7 @@ def test_values(case):
 
 @cases_with("moments")
 def test_moments(case):
-    found = run(case, n_iter=10_000)
+    found = run(case)
     for name, expected in case["moments"].items():
         assert_moments(found[name], expected["mean"], expected["sd"], expected["mcse"], name)
 

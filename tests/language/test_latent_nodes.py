@@ -131,3 +131,14 @@ def test_intrinsic_field_with_unknown_precision(law, samplers):
     first, expected = found["x[1]"], np.average((prior @ marginal @ y)[:, 0], weights=weights)
     assert abs(first.mean() - expected) < 5 * first.std() / np.sqrt(effective_size(first))
     np.testing.assert_allclose(sum(found[f"x[{i}]"] for i in range(1, 5)), 0, atol=1e-9)
+
+
+def test_sum_of_some_counts_of_a_multinomial(samplers):
+    code = "model { x ~ dmulti(c(1, 2, 3), 8)  y ~ dsum(x[1], x[3]) }"
+    assert_moments(columns(code, {"y": 5}, "x", samplers=samplers)["x[1]"], 5 / 4, np.sqrt(5 * 3 / 16))
+
+
+def test_sum_of_a_node_and_its_child(samplers):
+    code = "model { a ~ dunif(0, 9)  b ~ dunif(0, a)  y ~ dsum(b, a) }"
+    a = np.linspace(2, 4, 2001)
+    assert_law(columns(code, {"y": 4}, "a", samplers=samplers)["a"], a, 1 / a)
