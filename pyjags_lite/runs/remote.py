@@ -6,9 +6,10 @@ done again, and between legs the model at home is whole.
 
 from __future__ import annotations
 
+import itertools
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -43,8 +44,13 @@ def _perform(call: _Call) -> Any:
     return call.function(*call.arguments)
 
 
-def results(executor: Any, function: Callable[..., Any], calls: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
-    """The result of each call, in order. Closing this cancels those that still wait."""
+def results(
+    executor: Any, function: Callable[..., Any], calls: Iterable[tuple[Any, ...]]
+) -> Generator[Any, None, None]:
+    """The result of each call, in order; made here if ``executor`` is None. Closing this cancels those that wait."""
+    if executor is None:
+        yield from itertools.starmap(function, calls)
+        return
     options = {"pure": False} if hasattr(executor, "get_executor") else {}
     futures: list[Any] = []
     try:

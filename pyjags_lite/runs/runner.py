@@ -24,7 +24,7 @@ from pyjags_lite.native.program import Program
 from pyjags_lite.posterior.samples import Samples
 from pyjags_lite.runs.source import Source
 
-_MOST_KEPT, _KEPT_BUDGET = 4000, 25_000_000  # parameter vectors over all chains, and their numbers
+MOST_KEPT, _KEPT_BUDGET = 4000, 25_000_000  # parameter vectors over all chains, and their numbers
 
 Allocator = Callable[[str, tuple[int, ...]], np.ndarray]
 
@@ -79,8 +79,11 @@ class Runner:
         return self.started
 
     def adapt(self, iterations: int) -> None:
-        self.chains.adapt(iterations)
-        self.adapted += iterations
+        before = self.iteration
+        try:
+            self.chains.adapt(iterations)
+        finally:
+            self.adapted += self.iteration - before
 
     def monitoring(self, names: tuple[str, ...] | None) -> Monitoring:
         if names not in self._monitorings:
@@ -101,7 +104,7 @@ class Runner:
     ) -> Recording:
         """Room for ``count`` draws a chain, the first ``thin`` iterations after ``origin``."""
         monitoring, parameters = self.monitoring(names), len(self.joint.coordinates)
-        most = max(min(_MOST_KEPT, _KEPT_BUDGET // max(parameters, 1)) // self.n_chains, 1)
+        most = max(min(MOST_KEPT, _KEPT_BUDGET // max(parameters, 1)) // self.n_chains, 1)
         stride = math.ceil(count / most)
         draws = allocate("draws", (self.n_chains, count, len(monitoring.slots)))
         kept = allocate("kept", (self.n_chains, count // stride, parameters))
