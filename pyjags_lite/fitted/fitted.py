@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -23,12 +24,14 @@ from pyjags_lite.graph.unroll import unroll
 from pyjags_lite.posterior.checks import listed
 from pyjags_lite.posterior.fit import LogLikelihood
 
+_MOST_VALUES, _FEWEST_DRAWS = 100_000_000, 500
+
 
 class Fitted:
     """The ``Fit`` protocol. ``kept`` is (chain, draw, coordinate)."""
 
     def __init__(self, compiled: Compiled, kept: np.ndarray, iterations: np.ndarray) -> None:
-        self._file, self._coding, self._kept, self.iterations = compiled.file, compiled.coding, kept, iterations
+        self._file, self._coding, self._all, self._iterations = compiled.file, compiled.coding, kept, iterations
 
     def __getstate__(self) -> dict[str, Any]:
         """Nothing compiled, and none of a table's spare columns."""
@@ -38,7 +41,12 @@ class Fitted:
         arrays = {name: array for name, array in self._coding.arrays.items() if name in used}
         columns = {name: labels for name, labels in self._coding.columns.items() if name in used}
         coding = replace(self._coding, arrays=arrays, columns=columns)
-        return {"_file": self._file, "_coding": coding, "_kept": self._kept, "iterations": self.iterations}
+        return {"_file": self._file, "_coding": coding, "_all": self._all, "_iterations": self._iterations}
+
+    @property
+    @building()
+    def iterations(self) -> np.ndarray:
+        return self._iterations[:: self._stride]
 
     @building()
     def observed(self) -> Mapping[str, np.ndarray]:
@@ -74,7 +82,7 @@ class Fitted:
 
     @building()
     def unconstrained_draws(self) -> np.ndarray:
-        return self._kept[:, :, self._density.continuous]
+        return self._all[:, :, self._density.continuous]
 
     @building()
     def log_joint(self, points: np.ndarray) -> np.ndarray:
@@ -83,6 +91,19 @@ class Fitted:
     def _new_joint(self) -> Joint:
         """Never the chains' own: new slots there would enlarge their states."""
         return build_joint(unroll(self._file.model, self._file.declarations, self._coding.arrays))
+
+    @cached_property
+    def _stride(self) -> int:
+        """Thins the draws for which every observation is scored or predicted, if that would fill the memory."""
+        draws, observations = (
+            math.prod(self._all.shape[:2]),
+            sum(group.nodes.slots.size for group in self._observed.groups),
+        )
+        return max(1, min(math.ceil(draws * observations / _MOST_VALUES), draws // _FEWEST_DRAWS))
+
+    @property
+    def _kept(self) -> np.ndarray:
+        return self._all[:, :: self._stride]
 
     @property
     def _points(self) -> np.ndarray:

@@ -80,8 +80,8 @@ def loo(fit: Fit, response: str | None, conditional: bool) -> Loo:
 
 def waic(fit: Fit, response: str | None, conditional: bool) -> Criterion:
     terms = _log_likelihood(fit, response, conditional)
-    fitted = by_column(_log_mean_likelihood, terms.pointwise)
-    penalties = _by_observation(terms, by_column(lambda series: series.var(axis=(1, 2), ddof=1), terms.pointwise))
+    fitted, variances = by_column(_mean_and_variance, terms.pointwise).T
+    penalties = _by_observation(terms, variances)
     warning = _warning(penalties, "The variance of the log likelihood", _WAIC_VARIANCE_LIMIT)
     warning += " Prefer loo()." if warning else ""
     return Criterion("WAIC", -2 * (fitted - penalties), float(penalties.sum()), terms.values, terms.note, warning)
@@ -130,17 +130,22 @@ def _log_likelihood(fit: Fit, response: str | None, conditional: bool) -> LogLik
     return terms
 
 
-def _log_mean_likelihood(series: np.ndarray) -> np.ndarray:
-    return scipy.special.logsumexp(series, axis=(1, 2)) - math.log(series.shape[1] * series.shape[2])
+def _relative_likelihood(series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each likelihood over its largest value, and the log of its mean."""
+    top = series.max(axis=(1, 2))
+    relative = np.exp(series - top[:, None, None])
+    return relative, top + np.log(relative.mean(axis=(1, 2)))
+
+
+def _mean_and_variance(series: np.ndarray) -> np.ndarray:
+    """(observation, 2): the log of its mean likelihood, and the variance of its log likelihood."""
+    return np.column_stack([_relative_likelihood(series)[1], series.var(axis=(1, 2), ddof=1)])
 
 
 def _leave_each_out(series: np.ndarray) -> np.ndarray:
     """(observation, 3): its log predictive density with it and without it, and Pareto k."""
-    log_likelihood = series.reshape(len(series), -1)
-    sizes = ess_of_mean(np.exp(series - series.max(axis=(1, 2), keepdims=True)))
-    log_weights, k = map(np.array, zip(*map(psis.smooth, -log_likelihood, sizes), strict=True))
-    left_out = scipy.special.logsumexp(scipy.special.log_softmax(log_weights, axis=1) + log_likelihood, axis=1)
-    return np.column_stack([_log_mean_likelihood(series), left_out, k])
+    relative, fitted = _relative_likelihood(series)
+    return np.column_stack([fitted, *psis.leave_out(series.reshape(len(series), -1), ess_of_mean(relative))])
 
 
 def _by_observation(terms: LogLikelihood, values: np.ndarray) -> pd.Series:

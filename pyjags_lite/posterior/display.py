@@ -21,9 +21,7 @@ def as_text(samples: Samples) -> str:
 
 def as_html(samples: Samples) -> str:
     title, remarks = escape(heading(samples)), "<br>".join(map(escape, _remarks(samples)))
-    return (
-        f"<div><p><strong>{title}</strong></p>{_table(samples).to_html(escape=True, border=0)}<p>{remarks}</p></div>"
-    )
+    return f"<div><p><strong>{title}</strong></p>{_table(samples).to_html(escape=True, border=0)}<p>{remarks}</p></div>"
 
 
 def _counted(number: int, noun: str) -> str:

@@ -62,9 +62,11 @@ class Samples:
         monitors, blocks = [], []
         for name, values in arrays.items():
             flat = values.reshape(*values.shape[:2], math.prod(values.shape[2:]), order="F")
-            positions = np.flatnonzero(~np.isnan(flat).all(axis=(0, 1)))
+            undefined = np.isnan(flat[:1, :1]).all(axis=(0, 1))
+            undefined[undefined] = np.isnan(flat[:, :, undefined]).all(axis=(0, 1))
+            positions = np.flatnonzero(~undefined)
             monitors.append(Monitor(name, name, values.shape[2:], positions))
-            blocks.append(flat[:, :, positions])
+            blocks.append(flat.take(positions, axis=2) if undefined.any() else flat)
         draws = np.concatenate(blocks, axis=2)
         return cls(draws, monitors, np.arange(1, draws.shape[1] + 1) if iterations is None else iterations)
 

@@ -72,17 +72,21 @@ def test_popt_is_twice_the_divergence_with_the_row_left_out(repeats):
     assert_unbiased([samples.dic(penalty="popt").penalty for samples in repeats], exact)
 
 
+def leave_out(log_likelihood):
+    return np.ravel(psis.leave_out(log_likelihood[None], np.array([len(log_likelihood)])))
+
+
 @pytest.mark.parametrize("k", [0.2, 0.9])
 def test_pareto_k_recovers_a_known_tail(k):
     ratios = stats.genpareto(k).rvs(400_000, random_state=1)
-    assert psis.smooth(np.log(ratios), len(ratios))[1] == pytest.approx(k, abs=4 * (1 + k) / np.sqrt(1900))
+    assert leave_out(-np.log(ratios))[1] == pytest.approx(k, abs=4 * (1 + k) / np.sqrt(1900))
 
 
 def test_weights_with_few_values_are_left_alone():
-    log_ratios = -(np.arange(1000) > 30).astype(float)
-    log_weights, k = psis.smooth(log_ratios, 1000)
-    assert k < 0 and (log_weights == log_ratios).all()
-    assert psis.smooth(np.zeros(1000), 1000)[1] < 0 < psis.smooth(np.arange(10.0), 10)[1]
+    log_likelihood = (np.arange(1000) > 30).astype(float)
+    left_out, k = leave_out(log_likelihood)
+    assert k < 0 and left_out == pytest.approx(np.log(stats.hmean(np.exp(log_likelihood))))
+    assert leave_out(np.zeros(1000))[1] < 0 < leave_out(np.arange(10.0))[1]
 
 
 def test_an_outlier_is_named():
