@@ -199,7 +199,9 @@ class _Emitter:
             VECTOR_VERSIONS.get(op) if on_lanes or op is ops.digamma else None
         )  # SciPy's is slow
         if expansion:
-            result = expansion(*node.args)
+            # Hidden, or the simplifier could fold a model's numbers into new ones, which the kernel is not given.
+            plain = op in (ops.wall, ops.steady, ops.abrupt, ops.opaque, ops.cancelling)
+            result = expansion(*(node.args if plain else map(ops.steady, node.args)))
             if result.known and result not in self.position:
                 result = literal(result.array[0])
             self.emit(result)

@@ -78,6 +78,11 @@ class Packed:
     def __init__(self, record: tuple[Any, ...]) -> None:
         self.record = record
 
+    @property
+    def work(self) -> float:
+        """That of running each of its programs once."""
+        return sum(getattr(field, "work", 0) for field in self.record if not isinstance(field, int))
+
     @cached_property
     def _words(self) -> np.ndarray:
         return np.array([_word(field) for field in self.record], np.int64)

@@ -58,8 +58,8 @@ class Plan(NamedTuple):
     tuning: int  # this and the next two are first slots
     metric: int  # D, then L - 1 and L^(-1/2) - 1 in MAX_RANK slots each, then the rows of V'
     work: int
-    redraw: int  # a sampler for the nodes that were summed out, or 0
-    redraw_plan: int
+    redraws: int  # the sweep that redraws the nodes that were summed out
+    redraw_count: int
 
 
 @native
@@ -259,8 +259,8 @@ def update(state: Pointer, address: int) -> None:
         state[coordinates[i]] = position[i]
     if elsewhere:
         run(state, plan.forward, 0)
-    if plan.redraw:
-        call(plan.redraw, state, plan.redraw_plan)
+    for redraw in range(plan.redraw_count):
+        call(words(plan.redraws)[2 * redraw], state, words(plan.redraws)[2 * redraw + 1])
     if words(state)[ADAPTING]:
         _tune_step(tuning, acceptance)
         if words(tuning)[RECORD] and tuning[RECORDED] < tuning[CAPACITY] and tuning[ITERATIONS] % tuning[EVERY] == 0:

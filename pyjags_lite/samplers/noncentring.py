@@ -10,6 +10,7 @@ The data often speak of a sum, x + offset, such as a linear predictor or the nex
 takes the place of x, which also removes the correlation between the effect and the rest of the sum.
 
 Short multivariate normal effects go the same way, with matrices for the precision and h.
+If the data are normal with one unknown precision, h and b are taken in proportion to it.
 Any offset, h and b give an exact change of variables, so they are free to be tuned.
 """
 
@@ -23,6 +24,7 @@ import numpy as np
 
 from pyjags_lite.graph.densities import REAL, Free
 from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.native.definitions import Definition
 from pyjags_lite.native.dependencies import CycleError, schedule
 from pyjags_lite.native.emit import Write
@@ -42,6 +44,7 @@ _PRIORS: dict[str, Callable[..., tuple[Expr, Expr]]] = {
     "dbeta": lambda a, b: (log(a) - log(b), 1 / ((1 + a) / square(a) + (1 + b) / square(b))),
 }
 _DAMPINGS = (0, 0.03, 0.1, 0.3, 0.6, 1, 2)
+_NORMAL_LIKE = ("dnorm", "dlnorm", "dt")
 _LONGEST_EFFECT, _DRAWS_TO_TUNE = 4, 100
 
 # Short vectors and matrices are nested sequences of expressions, or of arrays over draws and effects.
@@ -102,7 +105,7 @@ class Effects:
     name: str
     replaced: np.ndarray
     coordinates: np.ndarray
-    watched: np.ndarray  # rows for x, the centre and the precision
+    watched: np.ndarray  # rows for x, the centre, the precision and the data's precision
     h: np.ndarray
     b: np.ndarray
     definitions: list[Definition]
@@ -125,13 +128,27 @@ def find_effects(joint: Joint, block: Sequence[Free]) -> list[Effects]:
                 schedule([*joint.stored, *links], joint.graph.space.slots.size)
             except CycleError:  # two effects cannot each be measured from the other
                 links[number] = prior.link(offset := find_offset(joint, prior.slots[0], below_any))
-        effects.append(_effects(joint, prior, offset))
+        effects.append(_effects(joint, prior, offset, _data_precision(joint, prior, below_any)))
     return effects
 
 
 def _is_funnel(joint: Joint, prior: _Prior, moved: np.ndarray) -> bool:
     spread = Definition(prior.slots[0], total(entry for row in prior.precision for entry in row))
     return any(moved[slots].any() for slots in spread.read()) and all(map(joint.is_current, prior.link(literal(0)).read()))
+
+
+def _data_precision(joint: Joint, prior: _Prior, excluded: np.ndarray) -> Expr:
+    """The precision that all the observations below the effects share, or 1."""
+    below = joint.dependencies.descendants(prior.slots.ravel())
+    origins = {factor.origin for factor in joint.factors if factor.observed and below[factor.slots].any()}
+    found = {
+        joint.inliner.expression(nodes.parameters[1].expr) if isinstance(nodes, Nodes) and nodes.distribution.name in _NORMAL_LIKE else literal(1)
+        for nodes in origins
+    }
+    precision = found.pop() if len(found) == 1 else literal(1)
+    reads = Definition(prior.slots[0], precision).read()
+    usable = precision.rows == 1 and not precision.known and all(joint.is_current(slots) and not excluded[slots].any() for slots in reads)
+    return precision if usable else literal(1)
 
 
 def _priors(joint: Joint, free: Free) -> Iterator[_Prior]:
@@ -149,52 +166,53 @@ def _priors(joint: Joint, free: Free) -> Iterator[_Prior]:
             yield _Prior(nodes.variable.name, free.slots[None, part.slots], [centre], [[tightness]])
 
 
-def _effects(joint: Joint, prior: _Prior, offset: Expr) -> Effects:
+def _effects(joint: Joint, prior: _Prior, offset: Expr, weight: Expr) -> Effects:
     size, count = prior.slots.shape
 
     def new(*shape: int) -> np.ndarray:
         return joint.graph.space.slots.new(int(np.prod(shape)) * count, 0).reshape(*shape, count)
 
-    coordinates, watched, h_slots, b = new(size), new(size * (size + 2)), new(size, size), new(size)
+    coordinates, watched, h_slots, b = new(size), new(size * (size + 2) + 1), new(size, size), new(size)
     finite, at_least_zero = Facts(finite=True), Facts(0, finite=True)
-    h = [[load(h_slots[i, j], at_least_zero if i == j else finite) for j in range(size)] for i in range(size)]
+    h = [[weight * load(h_slots[i, j], at_least_zero if i == j else finite) for j in range(size)] for i in range(size)]
     root, x = _Root(prior.precision, h, ops.sqrt), [load(slots, REAL) for slots in prior.slots]
-    pull = [_dot(prior.precision[i], prior.centre) - h[i][0] * offset + load(b[i], finite) for i in range(size)]
+    pull = [_dot(prior.precision[i], prior.centre) - h[i][0] * offset + weight * load(b[i], finite) for i in range(size)]
     values = root.solve_transposed([y + load(v, REAL) for y, v in zip(root.solve(pull), coordinates, strict=True)])
     described = [part + offset for part in (*x, *prior.centre)] + [entry for row in prior.precision for entry in row]
-    writes = zip((*watched, *coordinates), described + root.standardised(x, pull), strict=True)
+    writes = zip((*watched, *coordinates), [*described, weight, *root.standardised(x, pull)], strict=True)
     definitions = [Definition(slots, value) for slots, value in zip(prior.slots, values, strict=True)]
     log_jacobian = -0.5 * total(map(log, root.pivots))
     description = Statement(count, [Write(load(slots), value) for slots, value in writes])
     return Effects(prior.name, prior.slots, coordinates, watched, h_slots, b, definitions, log_jacobian, description)
 
 
-def _unpacked(effects: Effects, watched: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """From rows of watched values: x, precision times centre, and the precision, each ending in (draw, effect)."""
+def _unpacked(effects: Effects, watched: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """x, precision times centre, the precision and the data's precision, each ending in (draw, effect)."""
     size = len(effects.b)
-    rows = watched.reshape(len(watched), size * (size + 2), -1).swapaxes(0, 1)
-    precision = rows[2 * size :].reshape(size, size, *rows.shape[1:])
-    return rows[:size], (precision * rows[size : 2 * size]).sum(axis=1), precision
+    rows = watched.reshape(len(watched), size * (size + 2) + 1, -1).swapaxes(0, 1)
+    precision = rows[2 * size : -1].reshape(size, size, *rows.shape[1:])
+    return rows[:size], (precision * rows[size : 2 * size]).sum(axis=1), precision, rows[-1]
 
 
 def measured_h(effects: Effects, values: np.ndarray, curvature: np.ndarray) -> np.ndarray:
     """From minus the Hessian in the coordinates, what all but the prior adds to the precision of x."""
-    precision = _unpacked(effects, values[effects.watched.ravel()][None])[2][:, :, 0].T
+    _, _, precision, weight = _unpacked(effects, values[effects.watched.ravel()][None])
+    precision = precision[:, :, 0].T
     try:
-        root = np.linalg.cholesky(precision + values[effects.h].T)
+        root = np.linalg.cholesky(precision + (weight * values[effects.h]).T)
         sizes, axes = np.linalg.eigh(root @ (curvature.T + curvature.T.mT) / 2 @ root.mT - precision)
     except np.linalg.LinAlgError:
         return values[effects.h]
-    return np.nan_to_num((axes * np.maximum(sizes, 0)[:, None] @ axes.mT).T, posinf=0, neginf=0)
+    return np.nan_to_num((axes * np.maximum(sizes, 0)[:, None] @ axes.mT).T / weight, posinf=0, neginf=0)
 
 
-def _fit(x: np.ndarray, pull: np.ndarray, precision: np.ndarray, h: np.ndarray) -> tuple[float, np.ndarray]:
+def _fit(x: np.ndarray, pull: np.ndarray, precision: np.ndarray, weight: np.ndarray, h: np.ndarray) -> tuple[float, np.ndarray]:
     """The b that centres the coordinates, and how well a constant normal law then describes them."""
-    root = _Root(precision, h, np.sqrt)  # type: ignore[arg-type]
+    root = _Root(precision, weight * h[:, :, None], np.sqrt)  # type: ignore[arg-type]
     covariance = np.array([root.solve_transposed(root.solve(unit)) for unit in np.eye(len(h))])
     rest = x - (covariance * pull).sum(axis=1)
-    b = np.linalg.solve(covariance.sum(axis=2).T, rest.sum(axis=1).T[..., None])[..., 0].T
-    v = np.array(root.standardised(x, pull + b[:, None]))  # type: ignore[arg-type]
+    b = np.linalg.solve((weight**2 * covariance).sum(axis=2).T, (weight * rest).sum(axis=1).T[..., None])[..., 0].T
+    v = np.array(root.standardised(x, pull + weight * b[:, None]))  # type: ignore[arg-type]
     return np.log(root.pivots).mean(axis=1).sum() - np.log((v**2).mean(axis=1) + 1e-300).sum(), b
 
 
@@ -213,6 +231,6 @@ def retune(effects: Effects, values: np.ndarray, watched: np.ndarray, h: np.ndar
                 continue
             if score > best and np.isfinite(b).all():
                 best, values[effects.h], values[effects.b] = score, damping * h, b
-        x, pull, precision = _unpacked(effects, watched)
-        root = _Root(precision, values[effects.h], np.sqrt)  # type: ignore[arg-type]
-        return np.hstack(root.standardised(x, pull + values[effects.b][:, None]))  # type: ignore[arg-type]
+        x, pull, precision, weight = _unpacked(effects, watched)
+        root = _Root(precision, weight * values[effects.h][:, :, None], np.sqrt)  # type: ignore[arg-type]
+        return np.hstack(root.standardised(x, pull + weight * values[effects.b][:, None]))  # type: ignore[arg-type]

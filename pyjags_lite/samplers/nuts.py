@@ -14,13 +14,13 @@ from pyjags_lite.native.blocks import BLOCK, padded
 from pyjags_lite.native.definitions import RoutineCall, slots_read
 from pyjags_lite.native.memory import State
 from pyjags_lite.native.program import Program, entry_point
-from pyjags_lite.native.runtime import Packed, sampler_address
+from pyjags_lite.native.runtime import Packed
 from pyjags_lite.samplers import hamiltonian as h
 from pyjags_lite.samplers.metric import Metric, diagonal, estimate_metric
 from pyjags_lite.samplers.noncentring import Effects, find_effects, measured_h, retune
 from pyjags_lite.samplers.objective import build_objective
 from pyjags_lite.samplers.summing import Summed
-from pyjags_lite.samplers.update import Update
+from pyjags_lite.samplers.update import Sweep, Update
 from pyjags_lite.symbolic import Expr, ops, walk
 from pyjags_lite.symbolic.derivative import reads_state
 
@@ -67,7 +67,7 @@ def propose(joint: Joint, block: Sequence[Free], summed: Summed) -> Nuts:
         objective.gradient,
         Program([group.description for group in effects]),
     )
-    redraw = (sampler_address(summed.redraw.function), summed.redraw.plan) if summed.redraw else (0, 0)
+    redraw = (Sweep(summed.redraws), len(summed.redraws))
     layout = (watched.astype(np.int32), len(watched), slots.reserve(h.TUNING_SIZE, 0), metric, work)
     plan = h.Plan(
         len(coordinates), size, coordinates.astype(np.int32), objective.log_density, *programs, *layout, *redraw
@@ -97,7 +97,7 @@ class Nuts(Update):
         return self.plan.record  # type: ignore[return-value]
 
     def parts(self) -> list[Update]:
-        return [self, self.summed.redraw] if self.summed.redraw else [self]
+        return [self, *self.summed.redraws]
 
     def tuning(self, state: State) -> np.ndarray:
         return state.values[self._plan.tuning : self._plan.tuning + h.TUNING_SIZE]
@@ -142,7 +142,7 @@ class Nuts(Update):
                 tuning[h.STEP] = max(tuning[h.STEP], 0.3 * plan.count**-0.25)
             elif progress == _LAST_METRIC or tuning[h.LEAPFROGS] < _EASY_LEAPFROGS * tuning[h.ITERATIONS]:
                 widest = math.sqrt((draws.var(axis=0) / metric.marginal_variances()).max()) if self.alone else 1
-                tuning[h.DURATION] = _TURN * min(max(widest, 1), 3)
+                tuning[h.DURATION] = _TURN * min(max(widest, 1), 2)
         self.forget(state)
 
     def struggles(self, state: State) -> bool:
@@ -161,7 +161,7 @@ class Nuts(Update):
         if len(jumps) > 10:
             chance = math.sqrt(2 * math.log(1 + draws.shape[1]) / len(draws))
             worst = (1 - (jumps**2).mean(axis=0) / (2 * draws.var(axis=0) + 1e-300)).max() - 0.7 * chance
-            tuning[h.DURATION] *= np.clip(math.acos(_CORRELATION) / math.acos(np.clip(worst, -1, 0.99)), 0.8, 1.7)
+            tuning[h.DURATION] *= np.clip(math.acos(_CORRELATION) / math.acos(np.clip(worst, -1, 0.99)), 0.8, 1.3)
 
     def _metric(self, state: State) -> Metric:
         plan, rank = self._plan, int(self.tuning(state)[h.RANK])
@@ -229,14 +229,25 @@ class Nuts(Update):
         curvature = abs(self._curvatures(state, position, steps, np.arange(plan.count)[None])[0, 0])
         self._set_metric(state, diagonal(1 / np.sqrt(np.maximum(curvature, np.minimum(abs(slope), 1)) + 1e-2)))
 
+    def _measured(self, state: State, position: np.ndarray, curvatures: list[np.ndarray]) -> list[np.ndarray]:
+        plan, before = self._plan, state.values.copy()
+        state.values[plan.coordinates] = position
+        plan.forward.run(state)  # type: ignore[attr-defined]
+        plan.describe.run(state)  # type: ignore[attr-defined]
+        measured = [measured_h(group, state.values, found) for group, found in zip(self.effects, curvatures, strict=True)]
+        state.values[:] = before
+        return measured
+
     def _reparameterised(self, state: State, records: np.ndarray) -> np.ndarray:
         """Retune each group of effects, and return the recorded points in the new coordinates."""
         plan, position = self._plan, self._position(state)
         steps = 1e-4 * self._metric(state).scale
+        if len(records) >= 20:  # a central point speaks for the posterior better than the last draw
+            position = np.median(records[:, : plan.count], axis=0)
         curvatures = [self._curvatures(state, position, steps, self._members(group)) for group in self.effects]
+        measured = self._measured(state, position, curvatures)
         positions, first = records[:, : plan.count].copy(), 2 * plan.size
-        for group, curvature in zip(self.effects, curvatures, strict=True):
+        for group, found in zip(self.effects, measured, strict=True):
             watched = records[:, first : (first := first + group.watched.size)]
-            measured = measured_h(group, state.values, curvature)
-            positions[:, self._members(group).ravel()] = retune(group, state.values, watched, measured)
+            positions[:, self._members(group).ravel()] = retune(group, state.values, watched, found)
         return self._with_gradients(state, positions)

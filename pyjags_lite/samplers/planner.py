@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 
 import numpy as np
 
 from pyjags_lite.graph.densities import Free
 from pyjags_lite.graph.joint import Joint
-from pyjags_lite.samplers import conjugate, enumeration, nuts, slicing, summing
+from pyjags_lite.samplers import abundance, conjugate, conjugate_arrays, enumeration, indicators, nuts, slicing, summing
 from pyjags_lite.samplers.conditional import shares
 from pyjags_lite.samplers.neighbourhood import Neighbourhood
 from pyjags_lite.samplers.update import Declined, Update
@@ -19,6 +20,9 @@ def gibbs_updates(joint: Joint, groups: Iterable[Free], only_conjugate: bool = F
     """Updates of one node at a time, or of conditionally independent nodes in lockstep."""
     updates: list[Update] = []
     for free in groups:
+        if not isinstance(whole := conjugate_arrays.propose(joint, free), Declined):
+            updates.append(whole)
+            continue
         around = Neighbourhood(joint, free)
         found = list(shares(around))
         classes = split_rows(*number_distinct(conjugate.families(around, found)))
@@ -44,6 +48,14 @@ def _marked(joint: Joint, groups: Iterable[Free]) -> np.ndarray:
     return marks
 
 
+def _paired(joint: Joint, updates: list[Update]) -> list[Update]:
+    """Replace each indicator's update and its coefficient's by one of both."""
+    for pair in itertools.permutations(updates, 2):
+        if not isinstance(both := indicators.propose(joint, *pair), Declined):
+            return [both, *_paired(joint, [update for update in updates if update not in pair])]
+    return updates
+
+
 def with_gibbs_beside(joint: Joint, updates: list[Update]) -> list[Update]:
     """Add moves of one node at a time to a gradient update that meets walls or sharp curves."""
     *others, together = updates
@@ -56,6 +68,8 @@ def automatic_updates(joint: Joint) -> list[Update]:
     """Sum out what can be, move what is smooth by its gradient, and leave the rest to Gibbs updates."""
     discrete = [free for free in joint.free if free.limits is not None]
     summed = summing.propose(joint, discrete)
+    for free in discrete:
+        summed = summed if isinstance(more := abundance.propose(joint, free, summed), Declined) else more
     block = _without([free for free in joint.free if free.limits is None], nuts.rough_slots(joint))
     updates: list[Update] = []
     if left := _without(discrete, _marked(joint, summed.free)):
@@ -70,6 +84,7 @@ def automatic_updates(joint: Joint) -> list[Update]:
         block = _without(block, _marked(joint, [free for update in updates for free in update.moves]))
     planned = _marked(joint, [*block, *summed.free, *[free for update in updates for free in update.moves]])
     updates += gibbs_updates(joint, _without(joint.free, planned))
+    updates = _paired(joint, updates)
     if block or summed.free:
         updates.append(together := nuts.propose(joint, block, summed))
         together.alone = len(updates) == 1

@@ -22,7 +22,7 @@ from pyjags_lite.native.runtime import Packed
 from pyjags_lite.samplers import chains
 from pyjags_lite.samplers.objective import Summand
 from pyjags_lite.samplers.update import Update
-from pyjags_lite.symbolic import INF, Expr, Facts, data, load, ops, substitute, take, take_all, total
+from pyjags_lite.symbolic import INF, Expr, Facts, data, load, ops, substitute, take, take_all, total, walk
 from pyjags_lite.symbolic.batches import label_leaves, label_rows, representatives, split_rows
 from pyjags_lite.symbolic.expr import LOAD
 from pyjags_lite.symbolic.terms import split_terms, unknown_nodes
@@ -41,7 +41,7 @@ class Summed:
     factors: list[Summand]
     free: list[Free] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
-    redraw: Update | None = None
+    redraws: list[Update] = field(default_factory=list)
 
 
 class _Touch(NamedTuple):
@@ -102,14 +102,19 @@ def _values(free: Free) -> int:
     return 0 if free.limits is None else int(min((free.limits[1] - free.limits[0]).max() + 1, 1e9))
 
 
+def unreachable(steps: Sequence[Step], factors: Sequence[Summand], size: int) -> np.ndarray:
+    """Marks the slots that are read where a value cannot be substituted for them."""
+    marks = np.zeros(size, bool)
+    picks = [slots_read(node) for node in walk(expr for expr, _ in factors) if node.op is ops.pick]
+    for slots in [*picks, *[slots for step in steps for slots in step.read()]]:
+        marks[slots] = True
+    return marks
+
+
 def propose(joint: Joint, discrete: Sequence[Free]) -> Summed:
     """Sum out as many of the groups as can be."""
-    hidden = np.zeros(joint.graph.space.slots.size, bool)  # read where a value cannot be substituted
-    for slots in [
-        *[s for step in joint.stored for s in step.read()],
-        *[slots_read(r) for f in joint.factors for r in f.reads() if r.op is ops.pick],
-    ]:
-        hidden[slots] = True
+    factors = [(factor.expr, factor.rows) for factor in joint.factors]
+    hidden = unreachable(joint.stored, factors, joint.graph.space.slots.size)
     groups = [free for free in discrete if _values(free) <= _MOST_VALUES and not hidden[free.slots].any()]
     while groups:
         nodes = _Nodes(joint, groups)
@@ -118,7 +123,7 @@ def propose(joint: Joint, discrete: Sequence[Free]) -> Summed:
         groups.remove(
             min((groups[number] for number in np.unique(nodes.group[tangled])), key=lambda free: len(free.slots))
         )
-    return Summed([(factor.expr, factor.rows) for factor in joint.factors])
+    return Summed(factors)
 
 
 class _Summer:
@@ -258,6 +263,7 @@ class _Summer:
                 "forward filtering, backward sampling",
                 "they form chains, which are summed out and then redrawn whole",
             )
-        self.summed.redraw = Update(
+        redraw = Update(
             method, reason, nodes.groups, chains.redraw, Packed(chains.Draws(links, count, *layout))
         )  # type: ignore[call-arg, arg-type]
+        self.summed.redraws.append(redraw)

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from pyjags_lite.graph.densities import Free
 from pyjags_lite.native.memory import State
-from pyjags_lite.native.runtime import Packed
+from pyjags_lite.native.runtime import Packed, sampler_address
 
 
 @dataclass(eq=False)
@@ -20,6 +23,10 @@ class Update:
     moves: Sequence[Free]
     function: Any
     plan: Packed
+
+    def work(self, state: State) -> float:
+        """Roughly the nanoseconds that one update takes, by count."""
+        return sum(len(free.slots) for free in self.moves) * 20 + self.plan.work
 
     def parts(self) -> list[Update]:
         """The methods that this update is made of, for reports."""
@@ -37,6 +44,21 @@ class Update:
     def struggles(self, state: State) -> bool:
         """Whether adaptation showed that this update needs other moves beside it."""
         return False
+
+
+class Sweep:
+    """Updates as native code calls them: a function and a plan for each."""
+
+    def __init__(self, updates: Sequence[Update]) -> None:
+        self._updates = updates
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        return np.array([(sampler_address(update.function), update.plan.address) for update in self._updates], np.int64)
+
+    @property
+    def address(self) -> int:
+        return self._table.ctypes.data
 
 
 @dataclass(frozen=True)
