@@ -58,7 +58,7 @@ def offered_values(compiled: Compiled, inits: Values) -> np.ndarray:
         if name not in graph.variables:
             hint = did_you_mean(name, graph.variables.names)
             warnings.warn(
-                f"the initial value for {name} is unused: the model has no such variable. {hint}", JagsWarning, 4
+                f"the initial value for {name} is unused: the model has no such variable. {hint}", JagsWarning, 5
             )
             continue
         if name in inits.unusable:

@@ -102,7 +102,7 @@ class Starter:
                 if (about_unknowns or not factor.observed) and len(unusable := np.intersect1d(factor.slots, broken)):
                     raise no_start_found(self._joint, state, unusable)
             error = no_start_found(self._joint, state, broken)
-            warnings.warn(f"{error}\nNothing unknown depends on it, so the run goes on.", JagsWarning, 5)
+            warnings.warn(f"{error}\nNothing unknown depends on it, so the run goes on.", JagsWarning, 6)
         elements = np.concatenate([self._joint.coordinates[:0], *[free.elements for free in self._joint.free]])
         if not len(given := elements[~np.isnan(offered[elements])]):
             return
@@ -111,7 +111,7 @@ class Starter:
         if len(changed):
             first, others = changed[0], f" and {len(changed) - 1} more" * (len(changed) > 1)
             change = f"{variables.name_of(first)} = {offered[first]:g} (now {state.values[first]:g}){others}"
-            warnings.warn(f"initial values were impossible, and have been changed: {change}", JagsWarning, 5)
+            warnings.warn(f"initial values were impossible, and have been changed: {change}", JagsWarning, 6)
 
     def _locations(self, size: int, generator: np.random.Generator) -> np.ndarray:
         """Spread a mixture's means over its data: one that starts far from all of them would stay empty for good."""

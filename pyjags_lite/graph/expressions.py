@@ -173,28 +173,33 @@ class Evaluator:
         subscripts = Subscripts(self, node, scope).within(variable)
         if not subscripts.size:
             return self._tensor(data(0), scope, (0,))
-        slots, source, choice = subscripts.slots(variable)
-        if choice:
-            indices, arrays = subscripts.random_indices, np.arange(scope.count) if source is None else source
-            self.random_references.append(
-                RandomReference(node, variable, indices, subscripts.random_axes, slots, arrays)
-            )
-            if variable.name in self.recursion:
-                slots, source, choice = subscripts.slots(variable, self._reached(indices, scope))
-            return Tensor(self.space, load(slots.ravel()), subscripts.shape, scope.count, source, choice)
+        if spread := subscripts.spread(variable):
+            elements = self._picked(node, variable, spread, subscripts.size * scope.count)
+            return self._tensor(elements.expr, scope, subscripts.shape)
+        if subscripts.random_axes:
+            return self._picked(node, variable, subscripts, scope.count)
+        slots, source, _ = subscripts.slots(variable)
         holes = variable.roles[slots.ravel() - variable.first] == Role.HOLE
         if holes.any():
             raise self._hole(variable, int(slots.ravel()[holes.argmax()]), node)
         return Tensor(self.space, self.space.read(slots.ravel()), subscripts.shape, scope.count, source)
 
-    def _reached(self, indices: list[Expr], scope: Scope) -> np.ndarray | None:
+    def _picked(self, node: tree.Reference, variable: Variable, subscripts: Subscripts, count: int) -> Tensor:
+        slots, source, choice = subscripts.slots(variable)
+        indices, arrays = subscripts.random_indices, np.arange(count) if source is None else source
+        self.random_references.append(RandomReference(node, variable, indices, subscripts.random_axes, slots, arrays))
+        if variable.name in self.recursion:
+            slots, source, choice = subscripts.slots(variable, self._reached(indices, count))
+        return Tensor(self.space, load(slots.ravel()), subscripts.shape, count, source, choice)
+
+    def _reached(self, indices: list[Expr], count: int) -> np.ndarray | None:
         """The least and the greatest value of each random subscript, so that a[3] <- a[k] need not be a cycle."""
-        values = Reach(self.space, self.nodes).values(indices, scope.count)
+        values = Reach(self.space, self.nodes).values(indices, count)
         if values is None or not np.isfinite(values).all():
             return None
         ends = np.stack([values.min(axis=1), values.max(axis=1)], axis=1).astype(np.intp)
         if (ends != ends[..., :1]).any():
-            raise Ragged(*ends.reshape(-1, scope.count))
+            raise Ragged(*ends.reshape(-1, count))
         return ends[..., 0]
 
     def _hole(self, variable: Variable, slot: int, node: tree.Reference) -> Exception:
@@ -224,11 +229,11 @@ class Evaluator:
         tensor = self.value(node.value, scope)
         array = Variable(node.value.span.text, tensor.shape or (1,), 0, np.ones(tensor.size, np.int8), False)
         subscripts = Subscripts(self, tree.Reference(array.name, node.subscripts, node.span), scope).within(array)
-        positions, _, choice = subscripts.slots(array)
-        if choice:
+        if subscripts.random_axes:
             raise ModelError(
                 "the result of a call cannot take a random subscript", node.span, "Give the result a name first."
             )
+        positions = subscripts.slots(array)[0]
         if (positions != positions[:, :1]).any():
             raise Ragged(*scope.counters.values())
         return tensor.select(positions[:, 0]).reshape(*subscripts.shape)

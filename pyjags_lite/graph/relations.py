@@ -186,7 +186,7 @@ class RelationBuilder:
             assert isinstance(relation, tree.Stochastic)
             rows, function = observed.nonzero()[0], relation.distribution.function
             arguments = [
-                _by_element(a, each) if function in ("dsum", "dround") else a.instances(each) for a in right.arguments
+                a.by_element(each) if function in ("dsum", "dround") else a.instances(each) for a in right.arguments
             ]
             arguments = [argument.instances(rows) for argument in arguments]
             return self._constraints.append(
@@ -202,7 +202,7 @@ class RelationBuilder:
         if not entry.multivariate and shape:  # y[1:3] ~ dnorm(m, 1) is three nodes
             named = zip(entry.parameters, arguments, strict=True)
             arguments = [
-                a.instances(each) if name in entry.arrays or a.shape != shape else _by_element(a, each)
+                a.instances(each) if name in entry.arrays or a.shape != shape else a.by_element(each)
                 for name, a in named
             ]
             slots, bounds = slots.reshape(1, -1), bounds.take(each)
@@ -211,14 +211,11 @@ class RelationBuilder:
             for name, argument in zip(entry.parameters, arguments, strict=True):
                 if name not in entry.arrays:
                     argument.scalar(name)
+            if entry.arrays and not entry.multivariate:
+                nodes.law()  # checks the shapes of the arrays
         kind = relation.bounds and relation.bounds.kind
         if kind == "C" or (kind == "I" and not all(argument.known for argument in arguments)):
             nodes.censoring = bounds
         else:
             nodes.truncation = bounds
         return self._nodes.append(nodes.take(np.argsort(slots[0], kind="stable")))
-
-
-def _by_element(tensor: Tensor, each: np.ndarray) -> Tensor:
-    """The same values, with each element as an instance of its own."""
-    return tensor.instances(each) if tensor.size == 1 else Tensor(tensor.space, tensor.expr, (), len(each))

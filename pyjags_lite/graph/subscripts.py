@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
@@ -55,8 +56,8 @@ class Subscripts:
         index = self._evaluator.value(node, self._scope)
         if index.known:
             return whole_numbers(index, node, self._scope, self._evaluator, "a subscript")
-        if index.size != 1:
-            return self._evaluator.fixed(node, self._scope, "a subscript with several elements")
+        if index.size != 1 and self._evaluator.recursion:  # it may yet turn out to be fixed
+            return self._evaluator.fixed(node, self._scope, "in a recursion, a subscript with several elements")
         self._evaluator.require_whole(index, node.span, f"the subscript of {self._node.name}")
         return index
 
@@ -99,6 +100,21 @@ class Subscripts:
             index.size if index else extent for index, extent in zip(self.indices, variable.shape, strict=True)
         )
         return self
+
+    def spread(self, variable: Variable) -> Subscripts | None:
+        """If a random subscript has several elements, as in x[z[]]: scalar subscripts, with a pass for each element."""
+        if all(index.size == 1 for index in self.indices if index and not index.known):
+            return None
+        count, spread = self._scope.count, copy.copy(self)
+        check_size(self.size * count)
+        grid, anchor = np.indices(self.extents), next(index for index in self.indices if index)
+        each = np.tile(np.arange(count), self.size)
+        spread._scope = self._scope.passes(each)
+        spread.indices = [
+            (index.select(positions) if index else anchor.constant(positions + 1.0)).by_element(each)
+            for index, positions in zip(self.indices, grid, strict=True)
+        ]
+        return spread.within(variable)
 
     def _out_of_range(self, variable: Variable, axis: int, index: Tensor) -> ModelError:
         values = index.values()

@@ -135,6 +135,10 @@ class Tensor:
         plain = len(kept) == len(rows) and (np.diff(source) == 1).all()
         return Tensor(self.space, stored, self.shape, len(rows), None if plain else source, choice)
 
+    def by_element(self, each: np.ndarray) -> Tensor:
+        """Each element as an instance of its own, or a scalar repeated. ``each`` has the instance of every element."""
+        return self.instances(each) if self.size == 1 else Tensor(self.space, self.expr, (), len(each))
+
     def saved(self) -> Tensor:
         """The same values, computed once however often they are used."""
         if self.known or self.choice:

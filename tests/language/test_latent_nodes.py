@@ -142,3 +142,17 @@ def test_sum_of_a_node_and_its_child(samplers):
     code = "model { a ~ dunif(0, 9)  b ~ dunif(0, a)  y ~ dsum(b, a) }"
     a = np.linspace(2, 4, 2001)
     assert_law(columns(code, {"y": 4}, "a", samplers=samplers)["a"], a, 1 / a)
+
+
+def test_random_subscript_with_several_elements(samplers):
+    code = """model {
+      for (j in 1:2) { z[j] ~ dcat(c(1, 2, 3)) }
+      for (i in 1:2) { rows[i, 1:2, 1:2] <- i * M[z, ]  y[i] ~ dnorm(sum(M[z[], i]), 0.5) }
+    }"""
+    table = np.array([[1, 0], [2, 4], [3, 1]])
+    found = columns(code, {"M": table, "y": [4, 3]}, ["z", "rows"], samplers=samplers)
+    pairs = np.array(list(itertools.product(range(3), repeat=2)))
+    weights = (pairs + 1).prod(axis=1) * stats.norm.pdf([4, 3], table[pairs].sum(axis=1), np.sqrt(2)).prod(axis=1)
+    assert_law(found["z[1]"], pairs[:, 0] + 1, weights)
+    for i, j, k in itertools.product([1, 2], repeat=3):
+        assert (found[f"rows[{i},{j},{k}]"] == i * table[found[f"z[{j}]"].astype(int) - 1, k - 1]).all()
