@@ -34,7 +34,9 @@ def _by_replicates(
     joint: Joint, groups: list[Observations], first: np.ndarray, second: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """The mean log density ratio of replicates from the first law."""
-    space, drawn, given, own, other = joint.graph.space, [], [], [], []
+    space, drawn, given = joint.graph.space, [], []
+    own: list[np.ndarray] = []
+    other: list[np.ndarray] = []
     for nodes in (group.nodes for group in groups):
         made = [space.store(replicate, nodes.slots.size) for replicate in _replicates(nodes)]
         copies = [space.slots.new(nodes.slots.size) for _ in made]

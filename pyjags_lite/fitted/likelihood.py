@@ -6,7 +6,7 @@ import numpy as np
 
 from pyjags_lite.fitted.observations import Observations, Observed
 from pyjags_lite.fitted.replay import Replay, joined
-from pyjags_lite.fitted.summation import NONE, find_chains, sole_seed
+from pyjags_lite.fitted.summation import find_chains, sole_seed
 from pyjags_lite.graph.densities import Free
 from pyjags_lite.graph.joint import Joint
 from pyjags_lite.native.definitions import Definition, restrict
@@ -64,7 +64,7 @@ class Likelihood:
         for name, groups in sorted(self._latent.items()):
             nodes = joined(free.slots for free in groups)
             own = np.count_nonzero(observation[nodes] >= 0) > len(nodes) / 2
-            discrete = groups[0].limits is not None and (observation[nodes] != NONE).any()
+            discrete = groups[0].limits is not None and (sole_seed(self._dependencies, nodes)[slots] >= 0).any()
             if name not in summed and (own or discrete):
                 held.append(name)
         sentences = [f"The latent nodes of {listed(summed)} were summed out."] if summed else []

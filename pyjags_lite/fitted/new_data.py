@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from pyjags_lite.errors import DataError, did_you_mean
-from pyjags_lite.fitted.rewriting import subscripted_by
+from pyjags_lite.fitted.rewriting import ancestry, subscripted_by
 from pyjags_lite.formats import as_values
 from pyjags_lite.graph.labels import Coding, recode
 from pyjags_lite.graph.statements import Nested, references
@@ -66,6 +66,18 @@ class Rows:
     def are_new(self, loop: tree.Loop) -> bool:
         return _range_of(loop) in self._ranges
 
+    def renewed(self, model: Sequence[Nested], preparation: Sequence[Nested], changed: Iterable[str]) -> set[str]:
+        """The variables whose fitted values belong to the fitted rows.
+
+        A series goes on from its fitted states. A group's effect serves its new rows, unless the group is new too.
+        """
+        names = set()
+        for nested in model:
+            if ranges := {_range_of(loop) for loop in nested.loops} & self._ranges:
+                if ranges == self._ranges or ancestry([*preparation, *model], [nested.name]).intersection(changed):
+                    names.add(nested.name)
+        return names - {n.name for n in model if n.name in names and n.name in ancestry(model, n.names_used())}
+
     def counts(self, relations: Sequence[Nested]) -> dict[str, np.ndarray]:
         """The n of each ``1:n`` that the new data imply but do not give, since a table has no place for it.
 
@@ -91,7 +103,7 @@ class Rows:
                         counts[count] = np.array(float(new[first]))
                 case tree.Call(function=":", arguments=(_, end)):
                     for name in sorted({found.name for found in references(end)} - set(self._changed) - defined):
-                        if np.size(self._fitted.get(name)) > 1:
+                        if np.size(self._fitted.get(name, ())) > 1:
                             problem = f"the new {first} has {new[first]} rows, but the loop runs over {key}"
                             raise DataError(problem, cure=f"Give {name} in the new data too, with NaN for each row.")
         return counts

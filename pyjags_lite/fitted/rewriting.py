@@ -22,8 +22,8 @@ def _rewritten(node: Any, change: Callable[[Any], Any]) -> Any:
         return tuple(_rewritten(part, change) for part in node)
     if node is None or (changed := change(node)) is not None:
         return node and changed
-    fields = ("distribution", "bounds", "lower", "upper", "arguments", "operands", "subscripts")
-    fields += ("value",) * (not isinstance(node, tree.Number))
+    fields = ["distribution", "bounds", "lower", "upper", "arguments", "operands", "subscripts"]
+    fields += ["value"] * (not isinstance(node, tree.Number))
     return replace(node, **{name: _rewritten(getattr(node, name), change) for name in fields if hasattr(node, name)})
 
 
@@ -65,7 +65,7 @@ def hold_summaries(
 
         relation = nested.relation
         if isinstance(relation, tree.Deterministic) and _has_summary(relation.value) and is_fixed(relation.value):
-            if nested.loops or np.size(fitted.get(nested.name)) == 1:  # as in sum(x) / n, where n must stay too
+            if nested.loops or np.size(fitted.get(nested.name, ())) == 1:  # as in sum(x) / n, where n must stay too
                 return Nested(replace(relation, value=_rewritten(relation.value, to_copy)), nested.loops)
         return Nested(_rewritten(relation, summary), nested.loops)
 

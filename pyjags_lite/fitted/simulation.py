@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from pyjags_lite.errors import JagsError, did_you_mean
+from pyjags_lite.errors import JagsError, JagsWarning, did_you_mean
 from pyjags_lite.fitted import new_data
 from pyjags_lite.fitted.density import refuse_improper
 from pyjags_lite.fitted.means import expected_value, no_mean
@@ -52,6 +53,12 @@ class Simulator:
         joint, draws = build_joint(graph, conditioned=False), {}
         drawn = [graph.variables[name] for name in names if name in graph.variables]
         table = Replay(joint, joined([]), joined(v.slots for v in drawn))(np.empty((n_draws, 0)), rng)
+        if (failed := np.isnan(table[:, joined(v.roles for v in drawn) != Role.HOLE]).any(axis=1)).any():
+            message = (
+                f"{failed.mean():.1%} of the prior draws hold NaN, because the priors allow invalid or overflowing "
+                "parameters. Narrow the vaguest priors."
+            )
+            warnings.warn(message, JagsWarning, stacklevel=5)
         for variable in drawn:
             draws[variable.name] = table[:, : variable.size].reshape(n_draws, *shape_of(variable), order="F")
             table = table[:, variable.size :]
@@ -107,10 +114,7 @@ class Simulator:
             arrays |= simulate(unroll_part(stale, self._file.declarations, arrays), seed)
         if not changed:
             arrays[name] = np.full(self._variables[response].shape, np.nan)
-        # A series goes on from its fitted states. Any other node of a row is that row's alone.
-        in_rows = [nested for nested in model if any(map(rows.are_new, nested.loops))]
-        recursive = {nested.name for nested in in_rows if nested.name in ancestry(model, nested.names_used())}
-        return unroll_part(model, self._file.declarations, arrays), {nested.name for nested in in_rows} - recursive
+        return unroll_part(model, self._file.declarations, arrays), rows.renewed(model, preparation, changed)
 
     def _carry(self, graph: Graph, renewed: set[str]) -> tuple[np.ndarray, np.ndarray]:
         """Leave in the graph only the nodes to be drawn. Returns the fitted and the new slots of the rest."""

@@ -137,6 +137,13 @@ def test_a_model_with_only_discrete_parameters_is_exact():
     assert samples.log_marginal_likelihood().value == pytest.approx(exact)
 
 
+def test_large_fits_are_thinned_consistently(monkeypatch):
+    monkeypatch.setattr("pyjags_lite.fitted.fitted._MOST_VALUES", 12_000)
+    samples = run("m ~ dnorm(0, 1)  for (i in 1:8) { y[i] ~ dnorm(m, 1) }", {"y": Y})
+    np.testing.assert_allclose(terms(samples).pointwise, stats.norm.logpdf(Y, samples["m"][:, ::3, None]))
+    np.testing.assert_array_equal(samples.predict().iterations, samples.iterations[::3])
+
+
 def test_refusals_give_the_reason():
     flat = run("m ~ dflat()  for (i in 1:8) { y[i] ~ dnorm(m, 1) }", {"y": Y})
     for call in flat.log_marginal_likelihood, flat.prior:

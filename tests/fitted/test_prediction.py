@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from pyjags_lite import JagsError, jags_model
+from pyjags_lite import JagsError, JagsWarning, jags_model
 
 X, Y = np.array([1.0, 2, 4, 5, 8, 10]), np.array([0.3, 0.9, 1.4, 2.6, 3.1, 4.8])
 NEW = np.array([20.0, 30, 40])
@@ -79,6 +79,19 @@ def test_a_new_row_has_a_new_latent_node():
     samples = run("for (i in 1:n) { e[i] ~ dnorm(0, 1)  y[i] ~ dnorm(x[i] + e[i], 9) }", {"y": Y, "x": X, "n": 6})
     np.testing.assert_allclose(expected(samples), X + samples["e"])
     assert stats.kstest((expected(samples, {"x": NEW}) - NEW).ravel(), "norm").pvalue > 1e-4
+
+
+def test_new_visits_of_the_same_subjects_keep_their_effects():
+    code = "for (i in 1:n) { b[i] ~ dnorm(w[i], 1)  for (j in 1:3) { y[i, j] ~ dnorm(b[i] + x[i, j], 9) } }"
+    samples, x = run(code, {"y": Y.reshape(2, 3), "x": np.zeros((2, 3)), "w": [0, 0], "n": 2}), X.reshape(2, 3)
+    np.testing.assert_allclose(expected(samples, {"x": x}), samples["b"][..., None] + x)
+    assert stats.kstest(expected(samples, {"w": [9, 9]})[..., 0].ravel(), stats.norm(9).cdf).pvalue > 1e-4
+
+
+def test_prior_draws_that_overflow_are_reported():
+    samples = run("b ~ dnorm(0, 1.0E-6)  y ~ dpois(exp(b))", {"y": 3})
+    with pytest.warns(JagsWarning, match="prior draws hold NaN"):
+        samples.prior(seed=1)
 
 
 def test_a_series_goes_on_from_its_fitted_states():
