@@ -81,6 +81,9 @@ class Chains:
             for update in self._updates:
                 update.forget(state)
 
+    def drop_plan(self) -> None:
+        self.stages, self._own_slots = [], []
+
     def persistent_slots(self) -> np.ndarray:
         """All that a chain is: with the same ``stages`` planned, these slots' values continue it exactly."""
         header = np.arange(memory.ADAPTING, memory.KEYED_GENERATOR)

@@ -79,9 +79,14 @@ class Runner:
         return self.started
 
     def adapt(self, iterations: int) -> None:
-        before = self.iteration
+        chains = self.chains
+        before, stages = chains.iteration, list(chains.stages)
         try:
-            self.chains.adapt(iterations)
+            chains.adapt(iterations)
+        except BaseException:
+            if chains.iteration == before and chains.stages != stages:
+                chains.drop_plan()  # a plan whose tuning never began has no step size, and would not move
+            raise
         finally:
             self.adapted += self.iteration - before
 

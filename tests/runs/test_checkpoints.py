@@ -90,7 +90,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(undisturbed, tmp_path, mon
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert (tmp_path / "model.pjl").read_bytes() == before
-    assert model.partial_samples().n_draws > load_model(tmp_path).partial_samples().n_draws
+    assert model.partial_samples().n_draws == (model.iteration - 600) // 2
     assert_same(make().sample(**RUN, checkpoint=tmp_path), undisturbed)
 
 

@@ -32,7 +32,7 @@ def assert_fits_as_at_home(executor):
 
 
 def test_legs_join_up_with_thinning_kept_parameters_and_checkpoints(tmp_path, monkeypatch):
-    monkeypatch.setattr(runner, "_MOST_KEPT", 45)
+    monkeypatch.setattr(runner, "MOST_KEPT", 45)
     monkeypatch.setattr(remote, "_MOST_GROWTH", 1)
     with ThreadPoolExecutor(2) as executor:
         assert_runs_as_at_home("mixture", executor, checkpoint=tmp_path, checkpoint_seconds=0)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from run_models import MEAN, MODELS, PLANS, assert_same, make
 
-from pyjags_lite import JagsError, Model, ModelError, coda_samples, jags_model
+from pyjags_lite import JagsError, JagsWarning, Model, ModelError, coda_samples, jags_model
 from pyjags_lite.engine import chains, progress, threads
 from pyjags_lite.native import jit
 from pyjags_lite.runs import moments, runner
@@ -107,6 +107,20 @@ def test_a_real_signal_ends_an_endless_run(call):
     with pytest.raises(KeyboardInterrupt):
         getattr(model, call)(10**10)
     assert np.isfinite(model.sample("mu", 10).draws).all()
+
+
+def test_ctrl_c_before_tuning_begins_leaves_chains_that_move(monkeypatch):
+    model = make(n_adapt=0)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(chains.Chains, "_jobs", lambda *_: signal.raise_signal(signal.SIGINT))
+        model.adapt(100)
+    assert_same(model.sample(None, 10), make(n_adapt=0).sample(None, 10))
+
+
+def test_warnings_point_at_the_callers_line():
+    with pytest.warns(JagsWarning) as caught:
+        jags_model(*MODELS["rough"], inits={"n": 1, "typo": 0}, n_chains=1, n_adapt=0, seed=1)
+    assert [warning.filename for warning in caught] == [__file__] * 2
 
 
 def test_an_error_leaves_the_draws_so_far():
