@@ -16,11 +16,11 @@ from pyjags_lite.model import Model
 from pyjags_lite.posterior import Samples
 from pyjags_lite.posterior.fit import require
 from pyjags_lite.posterior.monitor import Monitor
+from pyjags_lite.runs.runner import MOST_KEPT
 
 _KINDS = ("trace", "mean", "variance")
 _DIC_KINDS = {"deviance": ("trace", "mean"), "pD": ("trace", "mean"), "popt": ("mean",), "WAIC": ("mean",)}
 _VALUES_AT_ONCE = 20_000_000
-_DRAWS_WITH_PARAMETERS = 4000  # how many draws of one call keep their whole parameter vector
 
 
 @dataclass(eq=False)
@@ -66,13 +66,13 @@ class Recorder:
             self.columns = [self.name]
             return self._add(values[None, wanted[kept], None], iterations[kept & wanted])
         terms = fit.log_likelihood(None, True)
-        values = -2 * terms.pointwise.mean(axis=(0, 1))
+        self.columns, count = list(terms.names), int(wanted.sum())
         if self.name == "WAIC":
-            values = terms.pointwise.var(axis=(0, 1), ddof=1)
-        elif self.name != "deviance":
+            return self._merge(terms.pointwise.mean(axis=1), terms.pointwise.var(axis=1) * count, count)
+        values = -2 * terms.pointwise.mean(axis=(0, 1))
+        if self.name != "deviance":
             values = samples.dic(penalty=self.name).pointwise.to_numpy() - values
-        self.columns = list(terms.names)
-        self._merge(values[None], 0.0, int(wanted.sum()))
+        self._merge(values[None], 0.0, count)
 
     def _add(self, draws: np.ndarray, iterations: np.ndarray) -> None:
         if self.kind == "trace":
@@ -92,7 +92,10 @@ class Recorder:
         """(chain, draw, column) for a trace, and otherwise (chain, column)."""
         if self.kind == "trace":
             return np.concatenate(self._blocks, axis=1)
-        return np.asarray(self._mean if self.kind == "mean" else self._squares / ((self.count - 1) or math.nan))
+        variance = np.asarray(self._squares / ((self.count - 1) or math.nan))
+        if self.pooled and self.name == "WAIC":  # the penalty: the variance of each log density within a chain
+            return variance.mean(axis=0, keepdims=True)
+        return np.asarray(self._mean) if self.kind == "mean" else variance
 
     def traces(self) -> Iterator[Trace]:
         draws, iterations = self.values(), np.concatenate(self._iterations)
@@ -103,9 +106,11 @@ class Recorder:
         values = self.values().T
         if self.layout is None:
             return values[..., 0]
-        index = np.unravel_index(self.layout.positions, self.layout.shape or (1,), order="F")
-        index = tuple(along - along.min() * ("[" in self.name) for along in index)
-        array = np.full((*[along.max() + 1 for along in index], *values.shape[1:]), np.nan)
+        index = np.unravel_index(self.layout.positions, shape := self.layout.shape or (1,), order="F")
+        if "[" in self.name:
+            index = tuple(along - along.min() for along in index)
+            shape = tuple(along.max() + 1 for along in index)
+        array = np.full((*shape, *values.shape[1:]), np.nan)
         array[index] = values
         return array
 
@@ -160,7 +165,7 @@ class Recorders:
         recorders = self._recorders.values()
         most = _VALUES_AT_ONCE // sum(recorder.size for recorder in recorders)
         if any(recorder.pooled and recorder.kind == "trace" for recorder in recorders):
-            most = min(most, _DRAWS_WITH_PARAMETERS)
+            most = min(most, MOST_KEPT)  # so that every draw has its parameters
         return max(1, most // self._model.n_chains)
 
 

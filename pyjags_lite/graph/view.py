@@ -41,7 +41,7 @@ class _Reading(NamedTuple):
         return (np.unique(self.table)[:, None] + self.offsets).ravel()
 
     def passes_that_read(self, slots: np.ndarray) -> np.ndarray:
-        reaching = np.isin(self.table, slots[:, None] - self.offsets).any(axis=0)
+        reaching = np.logical_or.reduce(np.isin(self.table, slots[:, None] - self.offsets))
         return self.rows[reaching[self.source]]
 
 
@@ -79,7 +79,7 @@ class GraphView:
         slots, found = self._slots(name), []
         for item, nested in self._relations:
             if nested.name == name.partition("[")[0].strip():
-                if len(rows := np.isin(_left(item), slots).any(axis=0).nonzero()[0]):
+                if len(rows := np.flatnonzero(np.isin(_left(item), slots).any(axis=0))):
                     scope = item.scope.passes(rows)
                     found += [r.slots() for used in _used(item, nested) for r in self._readings(used, scope)]
         return self._names(found)

@@ -178,3 +178,23 @@ def test_included_scripts_directories_and_the_shell(jags):
 def test_scripts_without_an_end(jags, script, message):
     status, output = jags(script)
     assert status == 1 and message in output
+
+
+def test_values_given_after_the_start_replace_the_current_ones(jags):
+    Path("new.R").write_text("mu <- 7")
+    dumps = "parameters to one.R\nparameters to two.R, chain(2)"
+    jags(f"{START}update 10\nparameters to before.R\nparameters in new.R, chain(2)\n{dumps}")
+    assert [read_data(path)["mu"] for path in ("one.R", "two.R")] == [read_data("before.R")["mu"], 7]
+
+
+def test_a_failed_update_dumps_the_chains(jags):
+    Path("model.bug").write_text("model { s ~ dnorm(2, 1)  x ~ dpois(s) }")
+    status, output = jags("set seed 1\nmodel in model.bug\ncompile\nmonitor x\nupdate 5000")
+    assert status == 1 and "invalid parameters" in output
+    assert "s" in read_data("jags.dump1.R")
+
+
+def test_the_waic_penalty_spans_several_updates(jags):
+    jags(f"set seed 1\n{START}monitor mu\nmonitor WAIC, type(mean)\nupdate 20\nupdate 1\ncoda *")
+    log_density = -0.5 * (3 - read_coda(".")["mu"]) ** 2
+    assert table("CODAtable0.txt")["y[3]"] == pytest.approx(log_density.var(axis=1, ddof=1).mean(), rel=1e-4)
