@@ -164,7 +164,7 @@ class Evaluator:
         source, count = label_rows([first], scope.count)
         check_size(lengths[0] * count)
         values = np.arange(lengths[0])[:, None] + first[representatives(source, count)]
-        return Tensor(self.space, data(values.ravel()), dropped(lengths[:1]), scope.count, source)
+        return Tensor(self.space, data(values.ravel()), dropped([lengths[0]]), scope.count, source)
 
     def _reference(self, node: tree.Reference, scope: Scope) -> Tensor:
         if node.subscripts is None and node.name in scope.counters:

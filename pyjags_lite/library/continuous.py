@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from pyjags_lite.library import special
 from pyjags_lite.library.law import Formula, Law, distribution
-from pyjags_lite.library.special import LOG_TWO, log1mexp, log_beta
+from pyjags_lite.library.special import LOG_TWO, log1mexp, log_beta, log_rising
 from pyjags_lite.library.tails import SidedFormula, Tails, tails
 from pyjags_lite.symbolic import Expr, as_expr
 from pyjags_lite.symbolic.bounds import ALMOST_ONE, TINY
@@ -335,9 +335,14 @@ def _beta_prime(a: Expr, b: Expr, rate: Expr, valid: Expr) -> Law:
     def back(logit: Expr) -> Expr:
         return exp(logit) / rate
 
+    def log_density(x: Expr) -> Expr:
+        # Each shape multiplies a term of its own, so that nothing cancels when one of them is huge.
+        constant = where(a < b, log_rising(b, a) - lgamma(a), log_rising(a, b) - lgamma(b)) + log(rate)
+        return constant - (a - 1) * log1p(1 / (rate * x)) - (b + 1) * log1p(rate * x)
+
     return Law(
         valid=valid,
-        log_density=lambda x: a * log(rate) + (a - 1) * log(x) - (a + b) * log1p(rate * x) - log_beta(a, b),
+        log_density=log_density,
         draw=lambda: _positive(back(_log_gamma_draw(a) - _log_gamma_draw(b))),
         typical=a / (b * rate),
         lower=0,

@@ -8,7 +8,7 @@ from __future__ import annotations
 from pyjags_lite.library import special
 from pyjags_lite.library.continuous import dbeta
 from pyjags_lite.library.law import Law, distribution
-from pyjags_lite.library.special import log_beta
+from pyjags_lite.library.special import log_rising
 from pyjags_lite.library.tails import tails
 from pyjags_lite.symbolic import INF, Expr
 from pyjags_lite.symbolic.ops import equal, floor, lgamma, log, log1p, maximum, minimum, random, rint, where
@@ -67,7 +67,7 @@ def dnegbin(p: Expr, r: Expr) -> Law:
     """Negative binomial: the failures before success number r, in trials of probability p."""
 
     def log_density(x: Expr) -> Expr:
-        log_rising_factorial = ((r > 0) | (x > 0)) * (lgamma(x + r) - lgamma(r))  # not Inf - Inf at r = x = 0
+        log_rising_factorial = ((r > 0) | (x > 0)) * log_rising(r, x)  # not Inf - Inf at r = x = 0
         return log_rising_factorial - lgamma(x + 1) + r * log(p) + x * log1p(-p)
 
     return Law(
@@ -85,7 +85,7 @@ def dbetabin(a: Expr, b: Expr, n: Expr) -> Law:
     """Beta-binomial: the successes in n trials that share a probability drawn from beta(a, b)."""
     return Law(
         valid=(a > 0) & (b > 0) & (n >= 0),
-        log_density=lambda x: _log_choose(n, x) + log_beta(x + a, n - x + b) - log_beta(a, b),
+        log_density=lambda x: _log_choose(n, x) + log_rising(a, x) + log_rising(b, n - x) - log_rising(a + b, n),
         draw=lambda: random("binomial", dbeta(a, b).draw(), n),
         typical=rint(n * a / (a + b)),
         lower=0,

@@ -24,7 +24,7 @@ from pyjags_lite.library.tensor import (
     transposed,
 )
 from pyjags_lite.library.workspace import combine
-from pyjags_lite.symbolic import Expr, Operand, data, ops
+from pyjags_lite.symbolic import Expr, Operand, ops
 from pyjags_lite.symbolic.expr import Primitive
 
 EQUALS_TOLERANCE = 16 * np.finfo(float).eps
@@ -177,11 +177,12 @@ def _inprod(x: Tensor, y: Tensor) -> Tensor:
 @array_function("dinterval")
 def dinterval(t: Tensor, cuts: Tensor) -> Tensor:
     """How many cuts lie strictly below t."""
-    below = cuts.reshape(cuts.size).map(ops.less, t.scalar("t"))
-    if cuts.known and cuts.size > 1:  # stop at the first cut that is not below t, should they be out of order
-        highest = cuts.like(data(np.maximum.accumulate(cuts.values()).ravel()), (cuts.size,))
-        below = highest.map(ops.less, t)
-    return t.like(ops.abrupt(below.sum()))
+    cuts, t = cuts.flat(), t.like(t.scalar("t"))
+    # Stop at the first cut that is not below t, should they be out of order.
+    stops = cuts.map(
+        lambda cut, at, place: ops.where(cut < at, cuts.size, place), t, cuts.constant(np.arange(cuts.size))
+    )
+    return t.like(ops.abrupt(stops.min()))
 
 
 @array_function("interp.lin")

@@ -10,6 +10,7 @@ import numpy as np
 from pyjags_lite.library import algebra, routines
 from pyjags_lite.library.functions import mean
 from pyjags_lite.library.law import ArrayLaw, Chart, distribution
+from pyjags_lite.library.special import log_rising
 from pyjags_lite.library.tensor import ShapeError, Tensor, describe_shape, dropped, join, matrix_product, transposed
 from pyjags_lite.symbolic import INF, Expr, data, ops, total
 from pyjags_lite.symbolic.ops import HALF_LOG_TWO_PI, exp, lgamma, log, softplus, sqrt, square, wall, where
@@ -70,7 +71,7 @@ def dmt(mu: Tensor, precision: Tensor, df: Expr) -> ArrayLaw:
 
     def log_density(x: Tensor) -> Expr:
         distance = algebra.quadratic_form(precision, x.map(ops.sub, mu))
-        constant = lgamma((df + n) / 2) - lgamma(df / 2) - n / 2 * log(math.pi * df)
+        constant = log_rising(df / 2, n / 2) - n / 2 * log(math.pi * df)
         return constant + 0.5 * algebra.log_determinant(precision) - (df + n) / 2 * ops.log1p(distance / df)
 
     def draw() -> Tensor:

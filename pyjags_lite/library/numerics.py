@@ -8,16 +8,12 @@ underflow and where it is nearly 1. Every loop is bounded, and gives NaN if it r
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from functools import cache
 
-import llvmlite.binding
-import numba
 import numpy as np
 from numba.extending import register_jitable
 
+from pyjags_lite.library.borrowing import Function, from_scipy
 from pyjags_lite.symbolic import INF, ops
-from pyjags_lite.symbolic.expr import Primitive
 from pyjags_lite.symbolic.ops import HALF_LOG_TWO_PI, NAN
 
 LOG_TWO = math.log(2)
@@ -27,34 +23,16 @@ _NEGLIGIBLE = 40.0  # how far below the largest log term a sum may stop
 _MOST_TERMS = 1_000_000
 _MOST_DOUBLINGS = 1100  # enough to cross the range of doubles
 
-Function = Callable[..., float]
 # Unlike a compiled dispatcher, such a function can be an argument in code that is cached on disk.
 _inner = register_jitable(error_model="numpy")
-_borrowed: list[Primitive] = []
 
-
-def _from_scipy(function: Primitive, arity: int) -> Function:
-    """Make a SciPy function callable from Numba, by a symbol that is the same in every process."""
-    _borrowed.append(function)
-    signature = numba.float64(*[numba.float64] * arity, numba.int32)
-    external = numba.types.ExternalFunction(f"jags_scipy_{function.name}", signature)
-    return external  # its last argument is Cython's dispatch flag, always 0
-
-
-@cache
-def link_scipy() -> None:
-    for function in _borrowed:
-        assert function.address
-        llvmlite.binding.add_symbol(f"jags_scipy_{function.name}", function.address())
-
-
-_log_ndtr = _from_scipy(ops.log_ndtr, 1)
-_betaln = _from_scipy(ops.special("betaln"), 2)
+_log_ndtr = from_scipy(ops.log_ndtr, 1)
+_betaln = from_scipy(ops.special("betaln"), 2)
 _gammainc, _gammaincc, _gammaincinv, _gammainccinv = (
-    _from_scipy(ops.special(name), 2) for name in ("gammainc", "gammaincc", "gammaincinv", "gammainccinv")
+    from_scipy(ops.special(name), 2) for name in ("gammainc", "gammaincc", "gammaincinv", "gammainccinv")
 )
 _betainc, _betaincc, _betaincinv, _betainccinv = (
-    _from_scipy(ops.special(name), 3) for name in ("betainc", "betaincc", "betaincinv", "betainccinv")
+    from_scipy(ops.special(name), 3) for name in ("betainc", "betaincc", "betaincinv", "betainccinv")
 )
 
 

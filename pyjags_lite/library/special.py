@@ -11,11 +11,14 @@ import numba
 import numpy as np
 
 from pyjags_lite.library import numerics
-from pyjags_lite.library.numerics import LOG_TWO, Function
+from pyjags_lite.library.borrowing import Function, link_scipy
+from pyjags_lite.library.numerics import LOG_TWO
 from pyjags_lite.native.numba_cache import address_of, native
-from pyjags_lite.symbolic import Expr, ops
+from pyjags_lite.symbolic import Expr, Operand, ops
 from pyjags_lite.symbolic.expr import Primitive, primitive
 from pyjags_lite.symbolic.ops import HALF_LOG_TWO_PI
+
+_LARGE_SHAPE = 1e6
 
 
 def _compiled(function: Function, cost: float, **row: Any) -> Primitive:
@@ -23,11 +26,11 @@ def _compiled(function: Function, cost: float, **row: Any) -> Primitive:
     dispatcher = native(function)
 
     def address() -> int:
-        numerics.link_scipy()
+        link_scipy()
         return address_of(dispatcher, *[numba.float64] * len(inspect.signature(function).parameters))
 
     def on_arrays(*arguments: np.ndarray) -> np.ndarray:
-        numerics.link_scipy()
+        link_scipy()
         return np.vectorize(dispatcher, otypes=[float])(*arguments)
 
     return primitive(function.__name__, on_arrays, address=address, cost=cost, **row)
@@ -43,13 +46,19 @@ def _tail(function: Function, cost: float, log_density: Callable[..., Expr] | No
     return _compiled(function, cost, partials=partials)
 
 
+def log_rising(a: Expr, n: Operand) -> Expr:
+    """lgamma(a + n) - lgamma(a). At large a that difference is all rounding error, and would make a false mode."""
+    stirling = (a + n - 0.5) * ops.log1p(n / a) + n * (ops.log(a) - 1)
+    return ops.where(a < _LARGE_SHAPE, ops.lgamma(a + n) - ops.lgamma(a), stirling)
+
+
 def log_beta(a: Expr, b: Expr) -> Expr:
     return ops.lgamma(a) + ops.lgamma(b) - ops.lgamma(a + b)
 
 
 def t_log_density(squared: Expr, k: Expr) -> Expr:
     """The standard t density, from the square of its argument."""
-    constant = ops.lgamma(0.5 * (k + 1)) - ops.lgamma(0.5 * k) - 0.5 * ops.log(k) - 0.5 * math.log(math.pi)
+    constant = log_rising(0.5 * k, 0.5) - 0.5 * ops.log(k) - 0.5 * math.log(math.pi)
     return constant - 0.5 * (k + 1) * ops.log1p(squared / k)
 
 

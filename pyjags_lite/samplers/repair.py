@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,13 +21,13 @@ _UPHILL = 0.02
 
 
 class _Plan(NamedTuple):
-    count: int
+    size: int
     stages: int
-    bounds: int
-    nodes: int
-    limits: int  # 0 if continuous
+    bounds: Any  # arrays and programs here are addresses in native code
+    nodes: Any
+    limits: Any  # 0 if continuous
     work: int  # the first slot of rows: faults, whether it may move, first value, faults before, value before
-    body: int
+    body: Any
 
 
 class Repair:
@@ -44,7 +44,7 @@ class Repair:
             )
         limits = 0 if self._free.limits is None else np.ascontiguousarray(self._free.limits)
         layout = (around.bounds, self._free.slots.astype(np.int32), limits, self._work[0, 0])
-        self._plan = Packed(_Plan(count, around.stages, *layout, Program(body, around.stages, hot=False)))  # type: ignore[arg-type]
+        self._plan = Packed(_Plan(count, around.stages, *layout, Program(body, around.stages, hot=False)))
 
     def begin(self, state: State) -> None:
         state.values[self._work[2]] = state.values[self._free.slots]
@@ -70,7 +70,7 @@ def _proposal(state: Pointer, plan: _Plan, node: int, value: float, first: float
         new = (first, value, 0.0)[int(3 * uniform(state))] + normal(state) * 10 ** (6 * uniform(state) ** 2 - 1.5)
     if not plan.limits:
         return new
-    lower, upper = doubles(plan.limits)[node], doubles(plan.limits)[plan.count + node]
+    lower, upper = doubles(plan.limits)[node], doubles(plan.limits)[plan.size + node]
     if not homing and upper - lower < 20:
         return lower + math.floor((upper - lower + 1) * uniform(state))
     return min(max(np.rint(new), lower), upper)
@@ -79,7 +79,7 @@ def _proposal(state: Pointer, plan: _Plan, node: int, value: float, first: float
 @native
 def _sweep(state: Pointer, address: int, homing: int) -> None:
     plan = unpack(address, _Plan)
-    count, nodes, faults = plan.count, slots(plan.nodes), at(state, plan.work)
+    count, nodes, faults = plan.size, slots(plan.nodes), at(state, plan.work)
     movable, first, before, previous = (
         at(faults, count),
         at(faults, 2 * count),

@@ -26,6 +26,7 @@ REFUSED = [
     ("a ~ dgamma(1, 1)  y ~ dgamma(a / 1e9, 1)", {"y": 0}, "y is 0, which has infinite density"),
     ("a ~ dunif(0, 1)  y ~ dinterval(a, 2)", {"y": 1}, "y is 1, which puts a in an interval that is impossible"),
     ("a ~ dnorm(0, 1)  y ~ dinterval(a, 1)", {"y": 2}, "y is 2, which dinterval cannot give"),
+    ("y ~ dnormmix(x, 1, x)", X, "dnormmix needs arguments of one length"),
     ("a <- qpick(0.5, 0.5, 1, 2)", None, "the tails of dpick"),
     ("for (i in 1:3) { y[i] ~ dnorm(site[i], 1) }", TABLE, "site holds labels ('a', 'b')"),
     ("for (i in 1:3) { s[i] <- site[i]  y[i] ~ dnorm(2 * s[i], 1) }", TABLE, "s holds labels"),
@@ -89,6 +90,11 @@ def test_impossible_inits_are_repaired_with_a_warning():
     with pytest.warns(JagsWarning, match="n = 2"):
         samples = run("n ~ dpois(3)  y ~ dbin(0.5, n)", {"y": 7}, {"n": 2})
     assert samples["n"].min() >= 7
+
+
+def test_dinterval_stops_at_the_first_unknown_cut_that_is_not_below():
+    samples = run("u ~ dunif(2, 3)  a <- dinterval(1, c(0, u, 0.5))")
+    assert (samples["a"] == 1).all()
 
 
 def test_chains_start_apart_and_cut_points_in_order():

@@ -16,8 +16,8 @@ Generated from the definitions by `python tests/library/test_reference_page.py`.
 
 ## Scalar distributions
 
-Each `dNAME` gives the functions `dNAME(x, ...)` and `logdensity.NAME(x, ...)`. One with tails also gives `pNAME(x, ...)`
-and `qNAME(u, ...)`, and can be truncated with `T(,)`.
+Each `dNAME` gives the functions `dNAME(x, ...)` and `logdensity.NAME(x, ...)`. One with tails also gives
+`pNAME(x, ...)` and `qNAME(u, ...)`, and can be truncated with `T(,)`.
 
 | Distribution | Also named | Values | Tails | Law |
 |---|---|---|---|---|
@@ -53,7 +53,8 @@ def row(*cells):
 
 
 def call(entry):
-    return f"`{entry.name}({', '.join(name.rstrip('_') for name in (['...'] if entry.parameters is None else entry.parameters))})`"
+    parameters = ["..."] if entry.parameters is None else entry.parameters
+    return f"`{entry.name}({', '.join(name.rstrip('_') for name in parameters)})`"
 
 
 def aliases(entry, table):

@@ -108,7 +108,7 @@ def test_nan_parameters_are_invalid_and_wild_ones_return(name, parameters, exact
         for wild in (math.nan, -1, INF):
             dist, law = law_of(name, [*parameters[:position], wild, *parameters[position + 1 :]])
             assert tails.quantile(dist, law, data(0.3)).known
-            assert law.valid.value == 0 or not math.isnan(wild)
+            assert not (math.isnan(wild) and dist.log_density(data(1), law).value > -INF)
 
 
 @every_law
