@@ -70,6 +70,8 @@ def _sub(a: Expr, b: Expr) -> Expr | None:
         return a.args[1]
     if a.value == 1 and b.op in (ops.ilogit, ops.ndtr):
         return b.op(-b.args[0])
+    if a.value == 1 and (rest := _rest_of_share(b)) is not None and b.args[1].facts.finite:
+        return rest / b.args[1]
     if a.value == 1 and b.op is ops.icloglog:
         return ops.exp(-ops.exp(b.args[0]))
     return None
@@ -169,6 +171,13 @@ def _has_cheap_log(a: Expr) -> bool:
     return a.known or a.op in (ops.exp, ops.ilogit, ops.ndtr) or ops.log(a).op is not ops.log
 
 
+def _rest_of_share(p: Expr) -> Expr | None:
+    """The b of a / (a + b). A negative binomial multiplies the log of that share by a, and so its rounding error."""
+    if p.op is ops.div and p.args[1].op is ops.add and p.args[0] in (terms := p.args[1].args):
+        return terms[terms[0] is p.args[0]]
+    return None
+
+
 @rule(ops.log)
 def _log(a: Expr) -> Expr | None:
     if not a.args:
@@ -188,6 +197,8 @@ def _log(a: Expr) -> Expr | None:
         return 0.5 * ops.log(first)
     if a.op is ops.square:
         return 2 * ops.log(abs(first))
+    if (rest := _rest_of_share(a)) is not None:
+        return -ops.log1p(rest / first)
     if a.op in (ops.mul, ops.div) and first.facts.low >= 0 and last.facts.low >= 0:
         bounded = first.facts.finite and last.facts.finite
         if bounded and (_has_cheap_log(first) or _has_cheap_log(last)):
@@ -199,6 +210,8 @@ def _log(a: Expr) -> Expr | None:
 def _log1p(a: Expr) -> Expr | None:
     if a.op is ops.neg and a.args[0].op in (ops.ilogit, ops.ndtr, ops.icloglog):
         return ops.log(1 - a.args[0])
+    if a.op is ops.neg and (rest := _rest_of_share(a.args[0])) is not None:
+        return -ops.log1p(a.args[0].args[0] / rest)
     return ops.softplus(a.args[0]) if a.op is ops.exp else None
 
 
