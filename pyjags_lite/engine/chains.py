@@ -24,7 +24,7 @@ from pyjags_lite.samplers import planner
 from pyjags_lite.samplers.update import Update
 
 _CHUNK_SECONDS, _SECONDS_WORTH_THREADS = 0.2, 3e-4
-_WINDOWS = (0.02, 0.05, 0.1, 0.2, 0.4, 0.7, 0.85, 1.0)  # where each ends, as a share of adaptation
+_WINDOWS = (0.04, 0.12, 0.3, 0.65, 0.82, 1.0)  # where each ends, as a share of adaptation
 FEWEST_FOR_GRADIENTS, _SHORTEST_FIRST_TUNING = 50, 500
 
 
@@ -109,7 +109,9 @@ class Chains:
                     u.struggles(state) for u in self.updates for state in self.states
                 ):
                     self.plan("beside")
-                    self._tune(_WINDOWS[4:], length // 2, progress)
+                    self._tune(_WINDOWS[2:], length // 2, progress)
+                    for state in self.states:
+                        planner.balance(self.updates, state)
             finally:
                 self.iteration = min(self.iteration, end)
 

@@ -21,6 +21,7 @@ from pyjags_lite.native.memory import ADJOINTS, CHAIN_STREAM
 from pyjags_lite.native.numba_cache import address_of, native
 
 Pointer: TypeAlias = Any
+Word: TypeAlias = Any  # a field of a plan: a number, an array or a program, which native code sees as one integer
 DOUBLES = types.CPointer(types.float64)
 
 
@@ -75,7 +76,7 @@ def unpack(_: Any, address: Any, record: Any) -> Any:
 class Packed:
     """A named tuple as consecutive words: arrays and programs by their addresses, and kept alive."""
 
-    def __init__(self, record: tuple[Any, ...]) -> None:
+    def __init__(self, record: Any) -> None:
         self.record = record
 
     @property

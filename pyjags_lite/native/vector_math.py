@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
 
 from pyjags_lite.symbolic import INF, Expr, Operand, as_expr, ops
 from pyjags_lite.symbolic.expr import Primitive
@@ -118,11 +121,46 @@ def _digamma(x: Expr) -> Expr:
     return _fma(w, series, _fma(1 / z, -0.5, ops.log(z))) - where(small, slope / _rising(p), 0)
 
 
+@cache
+def _tail_coefficients() -> list[float]:
+    """Of (1 + 2z) erfcx(z) / 2 as a polynomial in (z - 4) / (z + 4), which is nearly flat (Shepherd and Laframboise 1981)."""
+    from scipy.special import erfcx
+
+    def flat(q: np.ndarray) -> np.ndarray:
+        z = 4 * (1 + q) / (1 - q)
+        return (1 + 2 * z) * erfcx(z) / 2
+
+    return np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebinterpolate(flat, 21)).tolist()
+
+
+def _normal_tail(x: Expr) -> tuple[Expr, Expr]:
+    """The log of a factor, and the other factor, of the normal probability beyond |x|."""
+    z = _times(where(abs(x) > 1e150, 1e150, abs(x)), math.sqrt(0.5))
+    both = 1 / _times(z + 4, _fma(z, 2, 1))
+    flat = _polynomial(_times(_times(z - 4, _fma(z, 2, 1)), both), _tail_coefficients())
+    return _times(_times(abs(x), abs(x)), -0.5), _times(flat, _times(z + 4, both))
+
+
+def _ndtr(x: Expr) -> Expr:
+    power, factor = _normal_tail(x)
+    tail = _times(factor, ops.exp(power))
+    return where(x < 0, tail, 1 - tail)
+
+
+def _log_ndtr(x: Expr) -> Expr:
+    power, factor = _normal_tail(x)
+    tail = _times(factor, ops.exp(power))
+    rest = ops.opaque(1 - tail)
+    return ops.log(where(x < 0, factor, rest)) + where(x < 0, power, (1 - rest) - tail)
+
+
 VECTOR_VERSIONS: dict[Primitive, Callable[..., Expr]] = {
     ops.exp: _exp,
     ops.expm1: _expm1,
     ops.log: _log,
     ops.log1p: _log1p,
+    ops.ndtr: _ndtr,
+    ops.log_ndtr: _log_ndtr,
     ops.lgamma: _lgamma,
     ops.digamma: _digamma,
 }

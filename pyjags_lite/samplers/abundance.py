@@ -18,7 +18,7 @@ from pyjags_lite.graph.joint import Joint
 from pyjags_lite.library.workspace import Workspace
 from pyjags_lite.native.definitions import Routine, RoutineCall
 from pyjags_lite.native.numba_cache import native
-from pyjags_lite.native.runtime import Packed, Pointer, at, doubles, slots, uniform, unpack
+from pyjags_lite.native.runtime import Packed, Pointer, Word, at, doubles, slots, uniform, unpack
 from pyjags_lite.samplers.summing import Summed, unreachable
 from pyjags_lite.samplers.update import Declined, Update
 from pyjags_lite.symbolic import Expr, data, load, loads, ops, substitute, take, total
@@ -32,14 +32,14 @@ _LARGEST_WHOLE = 2.0**53
 
 
 class _Plan(NamedTuple):
-    count: int
-    nodes: int
-    lowest: int  # possible value of each
-    width: int  # of the next two tables (node, m)
-    shifts: int
-    weights: int
-    ratios: int  # (node, step above the lowest value), without exp(a)
-    slopes: int  # the first slot of a
+    count: Word
+    nodes: Word
+    lowest: Word  # possible value of each
+    width: Word  # of the next two tables (node, m)
+    shifts: Word
+    weights: Word
+    ratios: Word  # (node, step above the lowest value), without exp(a)
+    slopes: Word  # the first slot of a
 
 
 class _Terms:
@@ -74,8 +74,15 @@ class _Terms:
             elif atom is count and coefficient.facts.finite:
                 self.slopes.append((coefficient, nodes))
             elif inner.pop(count, None) is ONE and set(inner) <= {ONE} and coefficient.known:
-                self.gammas.append(np.array([nodes, inner.get(ONE, data(0)).column(len(nodes)), coefficient.column(len(nodes))]))
-            elif atom.op is ops.wall and (test := atom.args[0]).op is ops.at_most and test.args[1] is count and test.args[0].known:
+                self.gammas.append(
+                    np.array([nodes, inner.get(ONE, data(0)).column(len(nodes)), coefficient.column(len(nodes))])
+                )
+            elif (
+                atom.op is ops.wall
+                and (test := atom.args[0]).op is ops.at_most
+                and test.args[1] is count
+                and test.args[0].known
+            ):
                 np.maximum.at(self.lowest, nodes, np.ceil(test.args[0].column(len(nodes))))
             else:
                 return False
@@ -117,10 +124,12 @@ def propose(joint: Joint, free: Free, summed: Summed) -> Summed | Declined:
     values = terms.lowest[:, None] + np.arange(_TABULATED)
     ratios = np.exp(sum(w[:, None] * np.log(values + c[:, None]) for c, w in zip(shifts.T, weights.T, strict=True)))
     tables = [np.ascontiguousarray(table) for table in (shifts, weights, ratios)]
-    plan = Packed(_Plan(count, free.slots.astype(np.int32), terms.lowest, shifts.shape[1], *tables, slopes[0]))  # type: ignore[call-arg, arg-type]
+    plan = Packed(_Plan(count, free.slots.astype(np.int32), terms.lowest, shifts.shape[1], *tables, slopes[0]))
     results = space.slots.new(1 + count)
     space.steps.append(RoutineCall(_SUMS, slopes[:1], results[:1], count, 1 + count, plan.address))
-    redraw = Update("summed out, then redrawn", "each is a count whose sum has a tail that can be bounded", [free], _redraw, plan)
+    redraw = Update(
+        "summed out, then redrawn", "each is a count whose sum has a tail that can be bounded", [free], _redraw, plan
+    )
     factors = [*terms.rest, (load(results[:1]), 1)]
     return Summed(factors, [*summed.free, free], [*summed.steps, *space.steps], [*summed.redraws, redraw])
 

@@ -10,7 +10,7 @@ import math
 from typing import NamedTuple
 
 from pyjags_lite.native.numba_cache import native, native_inline
-from pyjags_lite.native.runtime import Pointer, at, doubles, slots, uniform, unpack
+from pyjags_lite.native.runtime import Pointer, Word, at, doubles, slots, uniform, unpack
 
 _SMALLEST_BELIEF = 1e-50
 
@@ -18,25 +18,25 @@ _SMALLEST_BELIEF = 1e-50
 class Links(NamedTuple):
     """Tables of slots are padded to ``values`` with the slot that holds zero."""
 
-    origin: int  # the first slot of the routine's input
-    values: int
-    first: int  # the links before this one end their chains, and their belief is their own table
-    count: int
-    own: int  # (link, value): the likelihood of the node's own factors
-    moves: int  # (link, value, next value): that of the factors shared with the next node
-    belief: int  # (link, value)
-    following: int  # the next link
-    uses: int  # how many nodes have each link
-    scales: int  # the first slot of what each belief was multiplied by
+    origin: Word  # the first slot of the routine's input
+    values: Word
+    first: Word  # the links before this one end their chains, and their belief is their own table
+    count: Word
+    own: Word  # (link, value): the likelihood of the node's own factors
+    moves: Word  # (link, value, next value): that of the factors shared with the next node
+    belief: Word  # (link, value)
+    following: Word  # the next link
+    uses: Word  # how many nodes have each link
+    scales: Word  # the first slot of what each belief was multiplied by
 
 
 class Draws(NamedTuple):
-    links: int
-    count: int  # of nodes, chain after chain
-    nodes: int
-    link_of: int
-    lowest: int  # value of each node
-    work: int
+    links: Word
+    count: Word  # of nodes, chain after chain
+    nodes: Word
+    link_of: Word
+    lowest: Word  # value of each node
+    work: Word
 
 
 @native_inline
@@ -65,7 +65,13 @@ def sum_chains(x: Pointer, y: Pointer, dx: Pointer, dy: Pointer, address: int) -
     links = unpack(address, Links)
     state = at(x, -links.origin)
     # With the number of values a constant, the loops over them unroll.
-    y[0] = _sum_chains(state, links, 2) if links.values == 2 else _sum_chains(state, links, 3) if links.values == 3 else _sum_chains(state, links, links.values)
+    y[0] = (
+        _sum_chains(state, links, 2)
+        if links.values == 2
+        else _sum_chains(state, links, 3)
+        if links.values == 3
+        else _sum_chains(state, links, links.values)
+    )
 
 
 @native_inline

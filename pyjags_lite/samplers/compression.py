@@ -97,7 +97,9 @@ def hoist_from_recursion(expr: Expr, rows: int, recursive: np.ndarray, space: Wo
     waiting = dependents([expr], lambda node: bool(recursive[slots_read(node)].any()))
     parts = [a for node in walk([expr]) if node in waiting for a in node.args if a not in waiting]
     costly = [part for part in parts if sum(node.op.cost for node in walk([part])) > 6]
-    return substitute([expr], {part: load(space.store(part, rows if part.rows > 1 else 1), part.facts) for part in costly})[0]
+    return substitute(
+        [expr], {part: load(space.store(part, rows if part.rows > 1 else 1), part.facts) for part in costly}
+    )[0]
 
 
 def hoist(expr: Expr, rows: int, moving: set[Expr], space: Workspace) -> Expr:

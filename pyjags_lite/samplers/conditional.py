@@ -12,7 +12,7 @@ from pyjags_lite.native.definitions import slots_read
 from pyjags_lite.native.emit import Write
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.program import Instruction, Program, Statement
-from pyjags_lite.native.runtime import Packed, Pointer, at, doubles, run, words
+from pyjags_lite.native.runtime import Packed, Pointer, Word, at, doubles, run, words
 from pyjags_lite.samplers.neighbourhood import Affected, Neighbourhood
 from pyjags_lite.symbolic import Expr, data, literal, load, loads, ops, substitute, take, walk
 from pyjags_lite.symbolic.batches import label_rows, split_rows
@@ -131,17 +131,17 @@ def _rows_of(affected: Affected) -> Expr:
 class Conditional(NamedTuple):
     """What native samplers see. Slots and arrays have an entry for each node, in the neighbourhood's order."""
 
-    count: int
-    stages: int
-    bounds: int
-    nodes: int  # their slots
-    atoms: int
-    constants: int  # (atom, node): the part of each pure coefficient that never changes
-    coefficients: int  # the first slot of the same table, summed in full
-    log_density: int  # the first slot
-    prelude: int
-    body: int
-    refresh: int
+    count: Word
+    stages: Word
+    bounds: Word
+    nodes: Word  # their slots
+    atoms: Word
+    constants: Word  # (atom, node): the part of each pure coefficient that never changes
+    coefficients: Word  # the first slot of the same table, summed in full
+    log_density: Word  # the first slot
+    prelude: Word
+    body: Word
+    refresh: Word
 
 
 @native
@@ -219,4 +219,4 @@ def compile_conditional(
         ]
     programs = [Program(instructions, around.stages) for instructions in (prelude, body, refresh)]
     layout = (count, around.stages, around.bounds, free.slots.astype(np.int32), len(basis), constants)
-    return Packed(Conditional(*layout, coefficients, log_density[0], *programs))  # type: ignore[call-arg, arg-type]
+    return Packed(Conditional(*layout, coefficients, log_density[0], *programs))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyjags_lite.native.numba_cache import native
-from pyjags_lite.native.runtime import Packed, Pointer, at, log_gamma_variate, normal, run, slots, unpack, words
+from pyjags_lite.native.runtime import Packed, Pointer, Word, at, log_gamma_variate, normal, run, slots, unpack, words
 from pyjags_lite.samplers.conditional import Conditional, Share, compile_conditional, prepare
 from pyjags_lite.samplers.neighbourhood import Neighbourhood
 from pyjags_lite.samplers.update import Declined, Update
@@ -23,8 +23,8 @@ _NORMAL, _GAMMA = 0, 1
 
 
 class _Plan(NamedTuple):
-    conditional: int
-    family: int
+    conditional: Word
+    family: Word
 
 
 def families(around: Neighbourhood, shares: list[Share]) -> np.ndarray:
@@ -45,7 +45,7 @@ def propose(around: Neighbourhood, shares: list[Share]) -> Update | Declined:
     name, function = list(_FAMILIES.items())[family]
     own = load(around.free.slots, around.free.facts)
     parts = [(share, share.multiplied_out if family == _NORMAL else share.terms) for share in shares]
-    plan = _Plan(compile_conditional(around, parts, [own, function(own)]), family)  # type: ignore[arg-type]
+    plan = _Plan(compile_conditional(around, parts, [own, function(own)]), family)
     return Update(f"conjugate {name}", f"its full conditional is a {name} density", [around.free], update, Packed(plan))
 
 

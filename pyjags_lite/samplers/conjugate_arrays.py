@@ -23,7 +23,18 @@ from pyjags_lite.native.dependencies import Dependencies, level_after
 from pyjags_lite.native.emit import Write
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.program import Program, Statement
-from pyjags_lite.native.runtime import Packed, Pointer, adjoints, at, log_gamma_variate, normal, run, slots, unpack
+from pyjags_lite.native.runtime import (
+    Packed,
+    Pointer,
+    Word,
+    adjoints,
+    at,
+    log_gamma_variate,
+    normal,
+    run,
+    slots,
+    unpack,
+)
 from pyjags_lite.samplers.update import Declined, Update
 from pyjags_lite.symbolic import Expr, data, load, ops
 from pyjags_lite.symbolic.expr import LOAD
@@ -33,13 +44,13 @@ _CHILDREN = {"ddirch": {"dcat": 0, "dmulti": 0}, "dwish": {"dmnorm": 1}}
 
 
 class _Plan(NamedTuple):
-    count: int
-    size: int  # of a vector, or the order of a matrix
-    elements: int  # (node, element): slots
-    coordinates: int  # likewise; 0 where an element has none
-    work: int
-    statistics: int
-    refresh: int
+    count: Word
+    size: Word  # of a vector, or the order of a matrix
+    elements: Word  # (node, element): slots
+    coordinates: Word  # likewise; 0 where an element has none
+    work: Word
+    statistics: Word
+    refresh: Word
 
 
 def _is_whole_node(tensor: Tensor, nodes: Nodes, below: np.ndarray) -> bool:
@@ -60,12 +71,18 @@ def _children(joint: Joint, nodes: Nodes, below: np.ndarray) -> list[Nodes] | No
             if not isinstance(factor.origin, Nodes) or factor.origin.truncation.ends or factor.origin.censoring.ends:
                 return None
             subjects.setdefault(factor.origin, []).append(factor.subjects[below[factor.slots]])
-    children = [child.take(np.isin(child.slots[0], np.concatenate(found)).nonzero()[0]) for child, found in subjects.items()]
+    children = [
+        child.take(np.isin(child.slots[0], np.concatenate(found)).nonzero()[0]) for child, found in subjects.items()
+    ]
     for child in [*children, nodes]:
         role = None if child is nodes else _CHILDREN[nodes.distribution.name].get(child.distribution.name, -1)
         if role == -1 or (role is not None and not _is_whole_node(child.parameters[role], nodes, below)):
             return None
-        others = [p.choice[0] if number == role and p.choice else p.expr for number, p in enumerate(child.parameters) if number != role or p.choice]
+        others = [
+            p.choice[0] if number == role and p.choice else p.expr
+            for number, p in enumerate(child.parameters)
+            if number != role or p.choice
+        ]
         if any(below[read].any() for expr in others for read in Definition(child.slots[0], expr).read()):
             return None
     return children
@@ -93,7 +110,11 @@ def _with_inlined_subscript(joint: Joint, target: Expr) -> Expr:
 def propose(joint: Joint, free: Free) -> Update | Declined:
     nodes, space = free.nodes, joint.graph.space
     name, size = nodes.distribution.name, len(nodes.slots)
-    if name not in _CHILDREN or size < 2 or not any(whole is free or np.array_equal(whole.slots, free.slots) for whole in joint.free):
+    if (
+        name not in _CHILDREN
+        or size < 2
+        or not any(whole is free or np.array_equal(whole.slots, free.slots) for whole in joint.free)
+    ):
         return Declined("it is not a whole Dirichlet or Wishart node")
     below = joint.dependencies.descendants(free.slots)
     # Both the steps as written and their inlined pieces count, since the children's parameters read the former.
@@ -109,20 +130,41 @@ def propose(joint: Joint, free: Free) -> Update | Declined:
     added = [part for child in children for part in _statistics(space.read(child.slots.ravel()), child)]
     if not all(target.op in (LOAD, ops.pick) for target, _, _ in added):
         return Declined("its children's data are out of range")
-    parts = [(_with_inlined_subscript(joint, target), joint.inliner.expression(value), rows) for target, value, rows in [*initial, *added]]
-    reads = [read for target, value, _ in parts for expr in (value, *target.args) for read in Definition(free.slots, expr).read()]
+    parts = [
+        (_with_inlined_subscript(joint, target), joint.inliner.expression(value), rows)
+        for target, value, rows in [*initial, *added]
+    ]
+    reads = [
+        read
+        for target, value, _ in parts
+        for expr in (value, *target.args)
+        for read in Definition(free.slots, expr).read()
+    ]
     needed = joint.steps_for(*reads)
     statements = [
-        Statement(rows, [Write(target, value, number >= len(initial), to_adjoint=True)], level_after(needed) + min(number, len(initial)))
+        Statement(
+            rows,
+            [Write(target, value, number >= len(initial), to_adjoint=True)],
+            level_after(needed) + min(number, len(initial)),
+        )
         for number, (target, value, rows) in enumerate(parts)
     ]
     coordinates = np.zeros(space.slots.size, np.int32)
     coordinates[free.elements] = free.slots
     tables = [np.ascontiguousarray(table.T, np.int32) for table in (nodes.slots, coordinates[nodes.slots])]
-    programs = Program([*[step.instruction() for step in needed], *statements]), Program([step.instruction() for step in restrict(joint.stored, below)])
-    plan = _Plan(nodes.count, order, *tables, space.slots.reserve(5 * size + 2, 0), *programs)  # type: ignore[call-arg, arg-type]
+    programs = (
+        Program([*[step.instruction() for step in needed], *statements]),
+        Program([step.instruction() for step in restrict(joint.stored, below)]),
+    )
+    plan = _Plan(nodes.count, order, *tables, space.slots.reserve(5 * size + 2, 0), *programs)
     family = "Dirichlet" if name == "ddirch" else "Wishart"
-    return Update(f"conjugate {family}", f"its full conditional is a {family} density", [free], _dirichlet if name == "ddirch" else _wishart, Packed(plan))
+    return Update(
+        f"conjugate {family}",
+        f"its full conditional is a {family} density",
+        [free],
+        _dirichlet if name == "ddirch" else _wishart,
+        Packed(plan),
+    )
 
 
 @native

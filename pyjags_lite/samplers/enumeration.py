@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyjags_lite.native.numba_cache import native
-from pyjags_lite.native.runtime import Packed, Pointer, at, doubles, run, slots, uniform, unpack, words
+from pyjags_lite.native.runtime import Packed, Pointer, Word, at, doubles, run, slots, uniform, unpack, words
 from pyjags_lite.samplers.conditional import Conditional, Share, compile_conditional, prepare
 from pyjags_lite.samplers.neighbourhood import Neighbourhood
 from pyjags_lite.samplers.update import Declined, Update
@@ -17,10 +17,10 @@ _MOST_ORDERED_VALUES = 20  # beyond which slice sampling is cheaper; categories 
 
 
 class _Plan(NamedTuple):
-    conditional: int
-    values: int
-    limits: int
-    weights: int  # the first slot of (node, value), with each node's current value after its weights
+    conditional: Word
+    values: Word
+    limits: Word
+    weights: Word  # the first slot of (node, value), with each node's current value after its weights
 
 
 def propose(around: Neighbourhood, shares: list[Share]) -> Update | Declined:
@@ -34,7 +34,7 @@ def propose(around: Neighbourhood, shares: list[Share]) -> Update | Declined:
         return Declined("it has too many possible values to list")
     conditional = compile_conditional(around, [(share, share.terms) for share in shares])
     weights = around.joint.graph.space.slots.reserve((int(values) + 1) * len(free.slots), 0)
-    plan = _Plan(conditional, int(values), np.ascontiguousarray(free.limits), weights)  # type: ignore[arg-type]
+    plan = _Plan(conditional, int(values), np.ascontiguousarray(free.limits), weights)
     return Update("enumeration", f"it has at most {values:g} possible values", [free], update, Packed(plan))
 
 

@@ -13,11 +13,25 @@ from typing import NamedTuple
 from pyjags_lite.native.blocks import BLOCK, add_scaled, copy, dot, multiply
 from pyjags_lite.native.memory import ADAPTING
 from pyjags_lite.native.numba_cache import native
-from pyjags_lite.native.runtime import Pointer, adjoints, at, call, doubles, normal, run, slots, uniform, unpack, words
+from pyjags_lite.native.runtime import (
+    Pointer,
+    Word,
+    adjoints,
+    at,
+    call,
+    doubles,
+    normal,
+    run,
+    slots,
+    uniform,
+    unpack,
+    words,
+)
 
-MAX_DEPTH, MAX_RANK = 10, 48
+MAX_DEPTH, MAX_RANK = 8, 48
 POINTS, VECTORS = 4, 3 + 2 * MAX_DEPTH
 _DIVERGENCE = 1000.0
+_LONGEST_PATH = 5.0
 _LARGEST_STEP, _LARGEST_NUTS_STEP = 1.9, 1.2  # angles
 
 # The tuning block of a chain.
@@ -33,6 +47,8 @@ _LARGEST_STEP, _LARGEST_NUTS_STEP = 1.9, 1.2  # angles
     ANCHOR,
     IS_CURRENT,  # the first point is the chain's, with its gradient
     IS_ALONE,  # nothing else moves the chain
+    PERIOD,  # it runs at every so many sweeps
+    SAT_OUT,
     ITERATIONS,
     LEAPFROGS,
     DIVERGENCES,
@@ -41,25 +57,25 @@ _LARGEST_STEP, _LARGEST_NUTS_STEP = 1.9, 1.2  # angles
     CAPACITY,
     RECORDED,
     TUNING_SIZE,
-) = range(19)
+) = range(21)
 
 
 class Plan(NamedTuple):
-    count: int
-    size: int  # padded
-    coordinates: int
-    log_density: int
-    prelude: int
-    forward: int
-    gradient: int
-    describe: int  # a program that computes the watched slots, and the coordinates from the chain's values
-    watched: int
-    watched_count: int
-    tuning: int  # this and the next two are first slots
-    metric: int  # D, then L - 1 and L^(-1/2) - 1 in MAX_RANK slots each, then the rows of V'
-    work: int
-    redraws: int  # the sweep that redraws the nodes that were summed out
-    redraw_count: int
+    count: Word
+    size: Word  # padded
+    coordinates: Word
+    log_density: Word
+    prelude: Word
+    forward: Word
+    gradient: Word
+    describe: Word  # a program that computes the watched slots, and the coordinates from the chain's values
+    watched: Word
+    watched_count: Word
+    tuning: Word  # this and the next two are first slots
+    metric: Word  # D, then L - 1 and L^(-1/2) - 1 in MAX_RANK slots each, then the rows of V'
+    work: Word
+    redraws: Word  # the sweep that redraws the nodes that were summed out
+    redraw_count: Word
 
 
 @native
@@ -140,8 +156,10 @@ def _fixed_path(state: Pointer, plan: Plan, step: float) -> float:
         if not math.isfinite(end[5 * n]):
             break
     error = _energy(end, n) - start_energy
-    tuning[DIVERGENCES] += not error < _DIVERGENCE
-    acceptance = 1.0 if error <= 0 else math.exp(-error) if error < _DIVERGENCE else 0.0
+    # A huge gain is refused like a huge loss: it is more likely rounding error than a better place.
+    diverged = not abs(error) < _DIVERGENCE
+    tuning[DIVERGENCES] += diverged
+    acceptance = 0.0 if diverged else 1.0 if error <= 0 else math.exp(-error)
     if acceptance == 1 or uniform(state) < acceptance:
         _adopt(current, end, n)
     return acceptance
@@ -168,7 +186,7 @@ def _no_u_turn(state: Pointer, plan: Plan, step: float) -> float:
             _leapfrog(state, plan, end, kick if forwards else -kick)
             steps += 1
             error = _energy(end, n) - start_energy
-            if not error < _DIVERGENCE:
+            if not abs(error) < _DIVERGENCE:
                 tuning[DIVERGENCES] += 1
                 return accepted / steps
             own = math.exp(min(-error, 600.0))
@@ -195,6 +213,8 @@ def _no_u_turn(state: Pointer, plan: Plan, step: float) -> float:
         copy(momentum_sum, running, n)
         if dot(momentum_sum, at(ends, n), n) <= 0 or dot(momentum_sum, at(ends, size + n), n) <= 0:
             break
+        if steps * step > _LONGEST_PATH:  # a path that has come full circle can look as if it never turned
+            break
     return accepted / steps
 
 
@@ -212,12 +232,13 @@ def _tune_step(tuning: Pointer, acceptance: float) -> None:
 @native
 def _record(state: Pointer, plan: Plan) -> None:
     tuning, n = at(state, plan.tuning), plan.size
-    row = at(doubles(words(tuning)[RECORD]), int(tuning[RECORDED]) * (2 * n + plan.watched_count))
+    row = at(doubles(words(tuning)[RECORD]), int(tuning[RECORDED]) * (2 * n + plan.watched_count + 1))
     copy(row, at(state, plan.work + 4 * n), n)
     copy(at(row, n), at(state, plan.work + 2 * n), n)
     run(state, plan.describe, 0)
     for i in range(plan.watched_count):
         row[2 * n + i] = state[slots(plan.watched)[i]]
+    row[2 * n + plan.watched_count] = state[plan.work + 5 * n]
     tuning[RECORDED] += 1
 
 
@@ -235,6 +256,10 @@ def update(state: Pointer, address: int) -> None:
     plan = unpack(address, Plan)
     n, current, tuning, coordinates = plan.size, at(state, plan.work), at(state, plan.tuning), slots(plan.coordinates)
     position, noise = at(current, 4 * n), at(current, n)
+    tuning[SAT_OUT] += 1
+    if tuning[SAT_OUT] < tuning[PERIOD]:
+        return
+    tuning[SAT_OUT] = 0
     if not tuning[IS_CURRENT]:
         run(state, plan.prelude, 0)
         run(state, plan.describe, 0)

@@ -14,7 +14,7 @@ import numpy as np
 from pyjags_lite.graph.joint import Joint
 from pyjags_lite.native.definitions import Definition
 from pyjags_lite.native.numba_cache import native
-from pyjags_lite.native.runtime import Packed, Pointer, normal, run, slots, uniform, unpack, words
+from pyjags_lite.native.runtime import Packed, Pointer, Word, normal, run, slots, uniform, unpack, words
 from pyjags_lite.samplers.conditional import Conditional, prepare
 from pyjags_lite.samplers.update import Declined, Update
 from pyjags_lite.symbolic import loads, ops, walk
@@ -22,9 +22,9 @@ from pyjags_lite.symbolic.expr import LOAD
 
 
 class _Plan(NamedTuple):
-    indicators: int
-    coefficients: int
-    partners: int  # the stage of each indicator's coefficient
+    indicators: Word
+    coefficients: Word
+    partners: Word  # the stage of each indicator's coefficient
 
 
 def _partners(joint: Joint, indicators: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
@@ -62,11 +62,13 @@ def propose(joint: Joint, indicator: Update, coefficient: Update) -> Update | De
     if not np.array_equal(np.sort(partners), np.arange(len(partners))):
         return Declined("the indicators do not each switch one coefficient")
     reason = "each indicator is drawn with its normal coefficient integrated out, and then the coefficient"
-    return Update("collapsed indicator", reason, [switches, effects], update, Packed(_Plan(*conditionals, partners)))  # type: ignore[call-arg, arg-type]
+    return Update("collapsed indicator", reason, [switches, effects], update, Packed(_Plan(*conditionals, partners)))
 
 
 @native
-def _integrated(state: Pointer, switch: Conditional, effect: Conditional, node: int, partner: int, value: float) -> tuple[float, float, float]:
+def _integrated(
+    state: Pointer, switch: Conditional, effect: Conditional, node: int, partner: int, value: float
+) -> tuple[float, float, float]:
     """With the indicator at a value: the log density integrated over the coefficient, and that one's mean and variance."""
     state[slots(switch.nodes)[node]] = value
     run(state, switch.body, node)

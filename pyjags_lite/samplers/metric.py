@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 _CLOSE_ENOUGH = 1.25  # to 1, for a variance: no posterior is exactly normal
-_RIDGE = 1e-9
+_RIDGE, _FEW_DRAWS_RIDGE = 1e-9, 1e-5
 
 
 class Metric(NamedTuple):
@@ -34,6 +34,20 @@ def _power(matrix: np.ndarray, *exponents: float) -> list[np.ndarray]:
     return [vectors * values**exponent @ vectors.T for exponent in exponents]
 
 
+def _principal(draws: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The eigenvalues and eigenvectors (as rows) of the geometric mean, within the span of the draws and gradients."""
+    (count, dimension), basis = draws.shape, None
+    if dimension > 2 * count:
+        basis = np.linalg.qr(np.concatenate([draws, gradients]).T)[0]
+        draws, gradients = draws @ basis, gradients @ basis
+    # With fewer draws than dimensions, unexplored directions must come out as 1.
+    ridge = np.eye(draws.shape[1]) * (draws**2).mean() * count * (_RIDGE if count > 2 * dimension else _FEW_DRAWS_RIDGE)
+    root, inverse_root = _power(gradients.T @ gradients + ridge, 0.5, -0.5)
+    middle = _power(root @ (draws.T @ draws + ridge) @ root, 0.5)[0]
+    variances, vectors = np.linalg.eigh(inverse_root @ middle @ inverse_root)
+    return variances, (vectors if basis is None else basis @ vectors).T
+
+
 def _worth_correcting(variances: np.ndarray, most: int, cost_each: float) -> np.ndarray:
     """The smallest and largest of some rising variances. A path's steps grow as the root of the others' spread."""
     count = np.arange(min(most, len(variances)) + 1)
@@ -45,7 +59,9 @@ def _worth_correcting(variances: np.ndarray, most: int, cost_each: float) -> np.
     return np.r_[:smallest, len(variances) - largest : len(variances)]
 
 
-def estimate_metric(draws: np.ndarray, gradients: np.ndarray, previous: Metric, most_directions: int, work: float) -> Metric:
+def estimate_metric(
+    draws: np.ndarray, gradients: np.ndarray, previous: Metric, most_directions: int, work: float
+) -> Metric:
     """``work`` is the cost of a gradient, in nanoseconds, against which that of each direction is weighed."""
     draws, gradients = draws - draws.mean(axis=0), gradients - gradients.mean(axis=0)
     with np.errstate(all="ignore"):
@@ -56,16 +72,19 @@ def estimate_metric(draws: np.ndarray, gradients: np.ndarray, previous: Metric, 
     count, dimension = draws.shape
     if not usable.all() or not most_directions or dimension == 1:
         return diagonal(scale)
-    draws, gradients, basis = draws / scale, gradients * scale, None
-    if dimension > 2 * count:
-        basis = np.linalg.qr(np.concatenate([draws, gradients]).T)[0]
-        draws, gradients = draws @ basis, gradients @ basis
-    # With fewer draws than dimensions, unexplored directions must come out as 1.
-    ridge = np.eye(draws.shape[1]) * (draws**2).mean() * count * (_RIDGE if count > 2 * dimension else 1e-5)
-    root, inverse_root = _power(gradients.T @ gradients + ridge, 0.5, -0.5)
-    middle = _power(root @ (draws.T @ draws + ridge) @ root, 0.5)[0]
-    variances, vectors = np.linalg.eigh(inverse_root @ middle @ inverse_root)
-    if not variances[0] > 0:
+    draws, gradients = draws / scale, gradients * scale
+    if count > 4 * dimension:
+        variances, directions = _principal(draws, gradients)
+    else:
+        # So few draws suggest directions by chance, so their variances are judged on draws that played no part.
+        split = count * 2 // 3
+        directions = _principal(draws[:split], gradients[:split])[1]
+        spreads = [((part[split:] @ directions.T) ** 2).sum(axis=0) + 1e-300 for part in (draws, gradients)]
+        variances = np.sqrt(spreads[0] / spreads[1])
+    if not (np.isfinite(variances) & (variances > 0)).all():
         return diagonal(scale)
-    kept = _worth_correcting(variances, most_directions, (3 + 0.25 * dimension) / (work + 30 + 3 * dimension))
-    return Metric(scale, variances[kept], (vectors[:, kept] if basis is None else basis @ vectors[:, kept]).T)
+    order = np.argsort(variances)
+    kept = order[
+        _worth_correcting(variances[order], most_directions, (3 + 0.25 * dimension) / (work + 30 + 3 * dimension))
+    ]
+    return Metric(scale, variances[kept], directions[kept])

@@ -6,7 +6,7 @@ what a normal likelihood exp(b x - h x^2 / 2) would. Then v, in
     x = (precision * centre + b) / (precision + h) + v / sqrt(precision + h),
 
 is standard normal whatever the precision. h = 0 is the usual non-centred form and a large h the centred one.
-The data often speak of a sum, x + offset, such as a linear predictor or the next state of a recursion. Then the sum
+The data often speak of a sum, gain * x + offset, such as a linear predictor or the next state of a recursion. Then the sum
 takes the place of x, which also removes the correlation between the effect and the rest of the sum.
 
 Short multivariate normal effects go the same way, with matrices for the precision and h.
@@ -29,7 +29,7 @@ from pyjags_lite.native.definitions import Definition
 from pyjags_lite.native.dependencies import CycleError, schedule
 from pyjags_lite.native.emit import Write
 from pyjags_lite.native.program import Statement
-from pyjags_lite.samplers.offsets import find_offset
+from pyjags_lite.samplers.offsets import View, find_view
 from pyjags_lite.symbolic import Expr, Facts, literal, load, ops, take, total
 from pyjags_lite.symbolic.ops import log, square
 
@@ -43,7 +43,7 @@ _PRIORS: dict[str, Callable[..., tuple[Expr, Expr]]] = {
     "dgamma": lambda shape, rate: (log(shape) - log(rate), square(shape) / (1 + shape)),
     "dbeta": lambda a, b: (log(a) - log(b), 1 / ((1 + a) / square(a) + (1 + b) / square(b))),
 }
-_DAMPINGS = (0, 0.03, 0.1, 0.3, 0.6, 1, 2)
+_DAMPINGS = (0.02, 0.15, 0.5, 1)
 _NORMAL_LIKE = ("dnorm", "dlnorm", "dt")
 _LONGEST_EFFECT, _DRAWS_TO_TUNE = 4, 100
 
@@ -92,15 +92,15 @@ class _Prior(NamedTuple):
     centre: list[Expr]
     precision: list[list[Expr]]
 
-    def link(self, offset: Expr) -> Definition:
+    def link(self, view: View) -> Definition:
         """What the effects would be computed from."""
-        parts = [*self.centre, *[entry for row in self.precision for entry in row], offset]
+        parts = [*self.centre, *[entry for row in self.precision for entry in row], *view]
         return Definition(self.slots[0], total(map(ops.opaque, parts)))
 
 
 @dataclass(eq=False)
 class Effects:
-    """A group of effects. Its arrays of slots end in an axis over them; x and the centre include the offset."""
+    """A group of effects. Its arrays of slots end in an axis over them; what is watched is as the data see it."""
 
     name: str
     replaced: np.ndarray
@@ -116,25 +116,30 @@ class Effects:
 def find_effects(joint: Joint, block: Sequence[Free]) -> list[Effects]:
     """The groups in the block whose precision the block itself moves, which makes a funnel."""
     moved = joint.dependencies.descendants(*[free.slots for free in block])
-    found = [prior for free in block for prior in _priors(joint, free) if _is_funnel(joint, prior, moved)]
-    found.sort(key=lambda prior: -prior.slots.size)
-    links, effects = [prior.link(literal(0)) for prior in found], []
-    below_any = joint.dependencies.descendants(*[prior.slots.ravel() for prior in found])
-    for number, prior in enumerate(found):
-        offset = literal(0)
-        if len(prior.slots) == 1:
-            links[number] = prior.link(offset := find_offset(joint, prior.slots[0], np.zeros_like(below_any)))
-            try:
-                schedule([*joint.stored, *links], joint.graph.space.slots.size)
-            except CycleError:  # two effects cannot each be measured from the other
-                links[number] = prior.link(offset := find_offset(joint, prior.slots[0], below_any))
-        effects.append(_effects(joint, prior, offset, _data_precision(joint, prior, below_any)))
+    priors = [
+        prior
+        for free in block
+        for prior in _priors(joint, free)
+        if all(map(joint.is_current, prior.link(View()).read()))
+    ]
+    found = []
+    for prior in sorted(priors, key=lambda prior: -prior.slots.size):
+        spread = [entry for row in prior.precision for entry in row]
+        # A model may scale standard effects itself, which leaves a funnel where the data are strong.
+        worth_a_look = len(prior.slots) == 1 and (prior.slots.size > 2 or not spread[0].known)
+        view = find_view(joint, prior.slots[0], np.zeros_like(moved)) if worth_a_look else View()
+        if any(moved[slots].any() for slots in Definition(prior.slots[0], total([*spread, view.gain])).read()):
+            found.append((prior, view))
+    links, effects = [prior.link(View()) for prior, _ in found], []
+    below_any = joint.dependencies.descendants(*[prior.slots.ravel() for prior, _ in found])
+    for number, (prior, view) in enumerate(found):
+        links[number] = prior.link(view)
+        try:
+            schedule([*joint.stored, *links], joint.graph.space.slots.size)
+        except CycleError:  # two effects cannot each be measured from the other
+            links[number] = prior.link(view := find_view(joint, prior.slots[0], below_any))
+        effects.append(_effects(joint, prior, view, _data_precision(joint, prior, below_any)))
     return effects
-
-
-def _is_funnel(joint: Joint, prior: _Prior, moved: np.ndarray) -> bool:
-    spread = Definition(prior.slots[0], total(entry for row in prior.precision for entry in row))
-    return any(moved[slots].any() for slots in spread.read()) and all(map(joint.is_current, prior.link(literal(0)).read()))
 
 
 def _data_precision(joint: Joint, prior: _Prior, excluded: np.ndarray) -> Expr:
@@ -142,12 +147,18 @@ def _data_precision(joint: Joint, prior: _Prior, excluded: np.ndarray) -> Expr:
     below = joint.dependencies.descendants(prior.slots.ravel())
     origins = {factor.origin for factor in joint.factors if factor.observed and below[factor.slots].any()}
     found = {
-        joint.inliner.expression(nodes.parameters[1].expr) if isinstance(nodes, Nodes) and nodes.distribution.name in _NORMAL_LIKE else literal(1)
+        joint.inliner.expression(nodes.parameters[1].expr)
+        if isinstance(nodes, Nodes) and nodes.distribution.name in _NORMAL_LIKE
+        else literal(1)
         for nodes in origins
     }
     precision = found.pop() if len(found) == 1 else literal(1)
     reads = Definition(prior.slots[0], precision).read()
-    usable = precision.rows == 1 and not precision.known and all(joint.is_current(slots) and not excluded[slots].any() for slots in reads)
+    usable = (
+        precision.rows == 1
+        and not precision.known
+        and all(joint.is_current(slots) and not excluded[slots].any() for slots in reads)
+    )
     return precision if usable else literal(1)
 
 
@@ -166,7 +177,8 @@ def _priors(joint: Joint, free: Free) -> Iterator[_Prior]:
             yield _Prior(nodes.variable.name, free.slots[None, part.slots], [centre], [[tightness]])
 
 
-def _effects(joint: Joint, prior: _Prior, offset: Expr, weight: Expr) -> Effects:
+def _effects(joint: Joint, prior: _Prior, view: View, weight: Expr) -> Effects:
+    gain, offset = view
     size, count = prior.slots.shape
 
     def new(*shape: int) -> np.ndarray:
@@ -175,10 +187,18 @@ def _effects(joint: Joint, prior: _Prior, offset: Expr, weight: Expr) -> Effects
     coordinates, watched, h_slots, b = new(size), new(size * (size + 2) + 1), new(size, size), new(size)
     finite, at_least_zero = Facts(finite=True), Facts(0, finite=True)
     h = [[weight * load(h_slots[i, j], at_least_zero if i == j else finite) for j in range(size)] for i in range(size)]
-    root, x = _Root(prior.precision, h, ops.sqrt), [load(slots, REAL) for slots in prior.slots]
-    pull = [_dot(prior.precision[i], prior.centre) - h[i][0] * offset + weight * load(b[i], finite) for i in range(size)]
+    root, x = (
+        _Root(prior.precision, [[square(gain) * entry for entry in row] for row in h], ops.sqrt),
+        [load(slots, REAL) for slots in prior.slots],
+    )
+    pull = [
+        _dot(prior.precision[i], prior.centre) + gain * (weight * load(b[i], finite) - h[i][0] * offset)
+        for i in range(size)
+    ]
     values = root.solve_transposed([y + load(v, REAL) for y, v in zip(root.solve(pull), coordinates, strict=True)])
-    described = [part + offset for part in (*x, *prior.centre)] + [entry for row in prior.precision for entry in row]
+    described = [gain * part + offset for part in (*x, *prior.centre)] + [
+        entry / square(gain) for row in prior.precision for entry in row
+    ]
     writes = zip((*watched, *coordinates), [*described, weight, *root.standardised(x, pull)], strict=True)
     definitions = [Definition(slots, value) for slots, value in zip(prior.slots, values, strict=True)]
     log_jacobian = -0.5 * total(map(log, root.pivots))
@@ -206,7 +226,9 @@ def measured_h(effects: Effects, values: np.ndarray, curvature: np.ndarray) -> n
     return np.nan_to_num((axes * np.maximum(sizes, 0)[:, None] @ axes.mT).T / weight, posinf=0, neginf=0)
 
 
-def _fit(x: np.ndarray, pull: np.ndarray, precision: np.ndarray, weight: np.ndarray, h: np.ndarray) -> tuple[float, np.ndarray]:
+def _fit(
+    x: np.ndarray, pull: np.ndarray, precision: np.ndarray, weight: np.ndarray, h: np.ndarray
+) -> tuple[float, np.ndarray]:
     """The b that centres the coordinates, and how well a constant normal law then describes them."""
     root = _Root(precision, weight * h[:, :, None], np.sqrt)  # type: ignore[arg-type]
     covariance = np.array([root.solve_transposed(root.solve(unit)) for unit in np.eye(len(h))])
@@ -216,7 +238,7 @@ def _fit(x: np.ndarray, pull: np.ndarray, precision: np.ndarray, weight: np.ndar
     return np.log(root.pivots).mean(axis=1).sum() - np.log((v**2).mean(axis=1) + 1e-300).sum(), b
 
 
-def retune(effects: Effects, values: np.ndarray, watched: np.ndarray, h: np.ndarray) -> np.ndarray:
+def retune(effects: Effects, values: np.ndarray, watched: np.ndarray, h: np.ndarray, search: bool) -> np.ndarray:
     """Choose h and b from draws of the watched slots, and return those draws' new coordinates.
 
     The measured h overstates what is known of effects that can trade off against one another, so it is scaled by
@@ -224,7 +246,7 @@ def retune(effects: Effects, values: np.ndarray, watched: np.ndarray, h: np.ndar
     """
     best, some = -np.inf, _unpacked(effects, watched[:: 1 + len(watched) // _DRAWS_TO_TUNE])
     with np.errstate(all="ignore"):
-        for damping in _DAMPINGS if len(watched) >= 20 else (1,):
+        for damping in _DAMPINGS if search else (1,):
             try:
                 score, b = _fit(*some, damping * h)
             except np.linalg.LinAlgError:

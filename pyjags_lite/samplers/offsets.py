@@ -1,6 +1,8 @@
-"""What is added to an effect wherever the data see it: the rest of a linear predictor, or of a recursion."""
+"""How the data see an effect: times a gain, plus the rest of a linear predictor or of a recursion."""
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,10 +13,28 @@ from pyjags_lite.symbolic.expr import leaves
 from pyjags_lite.symbolic.terms import ONE, split_terms, unknown_nodes
 
 
-def find_offset(joint: Joint, effects: np.ndarray, excluded: np.ndarray) -> Expr:
-    """The terms that go with each effect wherever it appears in a sum, but for those that read ``excluded`` slots."""
-    count = len(effects)
-    number = np.full(len(excluded), -1)
+class View(NamedTuple):
+    """The data see gain * effect + offset."""
+
+    gain: Expr = ONE
+    offset: Expr = literal(0)
+
+
+def _enclosing_sum(expr: Expr, leaf: Expr, is_stored: bool) -> Expr:
+    """The largest part of ``expr`` that is a sum with ``leaf`` in it, short of the density's own sum of terms."""
+    nodes, linear = walk([expr]), {leaf}
+    for node in nodes:
+        scaled = node.op is ops.mul and any(a.rows == 1 and a not in linear for a in node.args)
+        if (scaled or node.op in (ops.add, ops.sub, ops.neg)) and not linear.isdisjoint(node.args):
+            linear.add(node)
+    if is_stored and expr in linear:
+        return expr
+    return next((a for node in nodes if node not in linear for a in node.args if a in linear and a is not leaf), leaf)
+
+
+def find_view(joint: Joint, effects: np.ndarray, excluded: np.ndarray) -> View:
+    """The view from the step that uses the effects most. It reads no slot that is marked as ``excluded``."""
+    count, number = len(effects), np.full(len(excluded), -1)
     number[effects] = np.arange(count)
     uses = [
         (step, leaf, rows)
@@ -24,28 +44,31 @@ def find_offset(joint: Joint, effects: np.ndarray, excluded: np.ndarray) -> Expr
         if len(rows := (number[leaf.column(step.rows)] >= 0).nonzero()[0])
     ]
     if not uses:
-        return literal(0)
+        return View()
     step, leaf, rows = max(uses, key=lambda use: len(use[2]))
-    linear = {leaf}
-    for node in walk([step.expr]):
-        scaled = node.op is ops.mul and node.args[0].value is not None
-        if (scaled or node.op in (ops.add, ops.sub, ops.neg)) and not linear.isdisjoint(node.args):
-            linear.add(node)
-    sums = [node for node in walk([step.expr]) if node in linear and node.op in (ops.add, ops.sub)]
-    inner = [node for node in sums if node is step.expr and step in joint.stored] or [
-        a for node in walk([step.expr]) if node not in linear for a in node.args if a in sums
-    ]
-    whole, leaf = take_all([inner[0] if inner else leaf, leaf], rows)
+    whole, leaf = take_all([_enclosing_sum(step.expr, leaf, step in joint.stored), leaf], rows)
     terms, owner = split_terms(whole, unknown_nodes(whole)), number[leaf.column(len(rows))]
-    weight = terms.pop(leaf, None)
-    if weight is None or not weight.value:
-        return literal(0)
-    sizes, example, parts = np.bincount(owner, minlength=count), np.zeros(count, np.intp), []
+    sizes, example = np.bincount(owner, minlength=count), np.zeros(count, np.intp)
     example[owner] = np.arange(len(rows))
-    for atom, coefficient in terms.items():
-        shared = all((inner.column(len(rows)) == inner.column(len(rows))[example[owner]]).all() for inner in leaves([atom]))
-        reads = Definition(owner, atom).read()
-        if atom is not ONE and shared and not any(excluded[slots].any() or (number[slots] >= 0).any() for slots in reads):
-            mean = np.bincount(owner, coefficient.column(len(rows)), count) / np.maximum(sizes, 1)
-            parts.append(data(mean / weight.value) * take(atom, example))
-    return total(parts)
+
+    def goes_with_effect(atom: Expr) -> bool:
+        columns = [inner.column(len(rows)) for inner in leaves([atom])]
+        free_of = not any(excluded[read].any() or (number[read] >= 0).any() for read in Definition(owner, atom).read())
+        return free_of and all((column == column[example[owner]]).all() for column in columns)
+
+    gains = {leaf: ONE} if leaf in terms else {}
+    for atom in terms:
+        if atom.op is ops.mul and leaf in atom.args:
+            other = atom.args[atom.args[0] is leaf]
+            gains |= {atom: other} if other.rows == 1 and other.facts.low > 0 and goes_with_effect(other) else {}
+    if len(gains) != 1 or not (weight := terms.pop(next(iter(gains))).value):
+        return View()
+    means = {
+        atom: np.bincount(owner, value.column(len(rows)), count) / np.maximum(sizes, 1) for atom, value in terms.items()
+    }
+    offset = total(
+        data(mean / weight) * take(atom, example)
+        for atom, mean in means.items()
+        if atom is not ONE and goes_with_effect(atom)
+    )
+    return View(*gains.values(), offset)

@@ -9,6 +9,7 @@ import numpy as np
 
 from pyjags_lite.graph.densities import Free
 from pyjags_lite.graph.joint import Joint
+from pyjags_lite.native.memory import State
 from pyjags_lite.samplers import abundance, conjugate, conjugate_arrays, enumeration, indicators, nuts, slicing, summing
 from pyjags_lite.samplers.conditional import shares
 from pyjags_lite.samplers.neighbourhood import Neighbourhood
@@ -61,7 +62,14 @@ def with_gibbs_beside(joint: Joint, updates: list[Update]) -> list[Update]:
     *others, together = updates
     assert isinstance(together, nuts.Nuts)
     together.alone = False
-    return [*others, *gibbs_updates(joint, together.moves), together]
+    return [*others, *gibbs_updates(joint, [*together.moves, *together.summed.free]), together]
+
+
+def balance(updates: list[Update], state: State) -> None:
+    """Keep a gradient update that has Gibbs moves beside it from taking nearly all the time."""
+    *others, together = updates
+    assert isinstance(together, nuts.Nuts)
+    together.share_with(state, sum(update.work(state) for update in others))
 
 
 def automatic_updates(joint: Joint) -> list[Update]:

@@ -13,7 +13,19 @@ import numpy as np
 
 from pyjags_lite.native.memory import ADAPTING
 from pyjags_lite.native.numba_cache import native
-from pyjags_lite.native.runtime import Packed, Pointer, at, doubles, exponential, run, slots, uniform, unpack, words
+from pyjags_lite.native.runtime import (
+    Packed,
+    Pointer,
+    Word,
+    at,
+    doubles,
+    exponential,
+    run,
+    slots,
+    uniform,
+    unpack,
+    words,
+)
 from pyjags_lite.samplers.conditional import Conditional, Share, compile_conditional, prepare
 from pyjags_lite.samplers.neighbourhood import Neighbourhood
 from pyjags_lite.samplers.update import Update
@@ -25,10 +37,10 @@ _THOROUGH_SHARE = 0.1
 
 
 class _Plan(NamedTuple):
-    conditional: int
-    limits: int  # 0 if continuous
-    widths: int  # the first slot; the number of tuning sweeps follows them
-    work: int
+    conditional: Word
+    limits: Word  # 0 if continuous
+    widths: Word  # the first slot; the number of tuning sweeps follows them
+    work: Word
 
 
 def propose(around: Neighbourhood, shares: list[Share], why: str) -> Update:
@@ -36,7 +48,7 @@ def propose(around: Neighbourhood, shares: list[Share], why: str) -> Update:
     conditional = compile_conditional(around, [(share, share.terms) for share in shares])
     widths = space.slots.reserve(len(free.slots) + 1, np.append(np.full(len(free.slots), 4.0), 0))
     limits = 0 if free.limits is None else np.ascontiguousarray(free.limits)
-    plan = _Plan(conditional, limits, widths, space.slots.reserve(5 * len(free.slots), 0))  # type: ignore[arg-type]
+    plan = _Plan(conditional, limits, widths, space.slots.reserve(5 * len(free.slots), 0))
     return Update("slice", why, [free], update, Packed(plan))
 
 

@@ -263,7 +263,5 @@ class _Summer:
                 "forward filtering, backward sampling",
                 "they form chains, which are summed out and then redrawn whole",
             )
-        redraw = Update(
-            method, reason, nodes.groups, chains.redraw, Packed(chains.Draws(links, count, *layout))
-        )  # type: ignore[call-arg, arg-type]
+        redraw = Update(method, reason, nodes.groups, chains.redraw, Packed(chains.Draws(links, count, *layout)))  # type: ignore[call-arg, arg-type]
         self.summed.redraws.append(redraw)

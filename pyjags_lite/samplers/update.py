@@ -26,7 +26,7 @@ class Update:
 
     def work(self, state: State) -> float:
         """Roughly the nanoseconds that one update takes, by count."""
-        return sum(len(free.slots) for free in self.moves) * 20 + self.plan.work
+        return sum(len(free.slots) for free in self.moves) * 20 + 2 * self.plan.work
 
     def parts(self) -> list[Update]:
         """The methods that this update is made of, for reports."""

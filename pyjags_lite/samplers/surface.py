@@ -1,0 +1,132 @@
+"""One chain's view of a Hamiltonian update, for tuning it from Python: its metric, slopes and curvatures."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from pyjags_lite.native.memory import State
+from pyjags_lite.native.program import entry_point
+from pyjags_lite.native.runtime import Packed
+from pyjags_lite.samplers import ascent
+from pyjags_lite.samplers import hamiltonian as h
+from pyjags_lite.samplers.metric import Metric, diagonal
+from pyjags_lite.samplers.noncentring import Effects, measured_h, retune
+
+BUDGET = 4_000_000  # numbers that tuning may hold at a time
+_PROBES = 64
+
+
+class Surface:
+    def __init__(self, packed: Packed, effects: list[Effects], state: State) -> None:
+        self._packed, self._effects, self._state = packed, effects, state
+        self._plan: h.Plan = packed.record
+        self._values = state.values
+        self.tuning = state.values[self._plan.tuning : self._plan.tuning + h.TUNING_SIZE]
+
+    def _metric_parts(self, rank: int) -> tuple[np.ndarray, ...]:
+        plan = self._plan
+        factors = self._values[plan.metric + plan.size :]
+        directions = factors[2 * h.MAX_RANK :][: rank * plan.size].reshape(rank, plan.size)
+        return (
+            self._values[plan.metric :][: plan.count],
+            factors[:rank],
+            factors[h.MAX_RANK :][:rank],
+            directions[:, : plan.count],
+        )
+
+    @property
+    def metric(self) -> Metric:
+        scale, factors, _, directions = self._metric_parts(int(self.tuning[h.RANK]))
+        return Metric(scale.copy(), factors + 1, directions.copy())
+
+    @metric.setter
+    def metric(self, metric: Metric) -> None:
+        self.tuning[h.RANK] = rank = len(metric.variances)
+        new = (metric.scale, metric.variances - 1, metric.variances**-0.5 - 1, metric.directions)
+        for part, values in zip(self._metric_parts(rank), new, strict=True):
+            part[:] = values
+
+    @property
+    def position(self) -> np.ndarray:
+        self._plan.prelude.run(self._state)
+        self._plan.describe.run(self._state)
+        return self._values[self._plan.coordinates]
+
+    @position.setter
+    def position(self, position: np.ndarray) -> None:
+        self._values[self._plan.coordinates] = position
+        self._plan.forward.run(self._state)
+        self._plan.describe.run(self._state)
+
+    @contextmanager
+    def _unchanged(self) -> Iterator[None]:
+        before = self._values.copy()
+        yield
+        self._values[:] = before
+
+    def gradients(self, positions: np.ndarray) -> np.ndarray:
+        rows = np.zeros((len(positions), 2, self._plan.size))
+        rows[:, 0, : self._plan.count] = positions
+        with self._unchanged():
+            entry_point(h.gradients, 3)(self._state.address, self._packed.address, rows.ctypes.data, len(rows))
+        return rows[:, 1, : self._plan.count]
+
+    def _curvatures(self, position: np.ndarray, steps: np.ndarray, members: np.ndarray) -> np.ndarray:
+        """Minus the Hessian within each column of ``members``, probing several columns at a time if there are many."""
+        size, count = members.shape
+        probes = min(count, _PROBES // size, max(2, BUDGET // self._plan.size // size))
+        probe = 1 + np.arange(size)[:, None] * probes + np.arange(count) % probes
+        shift = steps[members] * np.random.default_rng(0).choice([-1, 1], members.shape)
+        positions = np.tile(position, (1 + size * probes, 1))
+        positions[probe, members] += shift
+        gradients = self.gradients(positions)
+        with np.errstate(all="ignore"):
+            change = gradients[0, members] - gradients[probe[:, None], members]
+            return np.nan_to_num(change / shift[:, None], posinf=0, neginf=0)
+
+    def _members(self, group: Effects) -> np.ndarray:
+        """Where a group's coordinates are in a position."""
+        first = group.coordinates[0, 0]
+        return group.coordinates - first + (self._plan.coordinates == first).argmax()
+
+    def reparameterise(self, positions: np.ndarray, watched: np.ndarray, search: bool) -> np.ndarray:
+        """Retune each group of effects from some draws, and return those in the new coordinates."""
+        current, steps, positions = self.position, 1e-4 * self.metric.scale, positions.copy()
+        with self._unchanged():  # a central point speaks for the posterior better than the last draw
+            self.position = centre = np.median(positions, axis=0) if search else current
+            found = [
+                measured_h(g, self._values, self._curvatures(centre, steps, self._members(g))) for g in self._effects
+            ]
+        parts = np.split(watched, np.cumsum([group.watched.size for group in self._effects]), axis=1)
+        for group, measured, part in zip(self._effects, found, parts, strict=False):
+            positions[:, self._members(group).ravel()] = retune(group, self._values, part, measured, search)
+        return positions
+
+    def fit_locally(self) -> None:
+        """Tune the effects and a diagonal metric to the curvature where the chain is."""
+        plan = self._plan
+        self.metric = diagonal(np.ones(plan.count))
+        if self._effects:
+            self.reparameterise(self.position[None], self._values[plan.watched][None], search=False)
+        position = self.position
+        slope = abs(np.nan_to_num(self.gradients(position[None])[0]))
+        steps = 1e-6 / np.sqrt(1 + slope) + 1e-9 * abs(position)
+        curvature = abs(self._curvatures(position, steps, np.arange(plan.count)[None])[0, 0])
+        # Where a slope is straight, curvature says nothing, and a move should gain about one unit.
+        self.metric = diagonal(1 / np.sqrt(curvature + np.minimum(slope, 1) ** 2 + 1e-2 / (1 + position**2)))
+
+    def climb(self, held: np.ndarray) -> bool:
+        """Move towards the bulk if the chain is far from it, leaving the ``held`` coordinates as they are."""
+        plan, work = self._plan, np.zeros((ascent.VECTORS + 2, self._plan.size))
+        work[ascent.POSITION, : plan.count], work[ascent.VARIANCE, : plan.count] = (
+            self.position,
+            self.metric.scale**2 * ~held,
+        )
+        with self._unchanged():
+            entry_point(ascent.climb, 2)(self._state.address, self._packed.address, work.ctypes.data)
+        if far := bool(work[ascent.GAIN, 0] > 30 + 3 * plan.count):
+            self.position = work[ascent.POSITION, : plan.count]
+        return far
