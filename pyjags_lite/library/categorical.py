@@ -10,7 +10,7 @@ import numpy as np
 from pyjags_lite.library import algebra
 from pyjags_lite.library.functions import need_same_length
 from pyjags_lite.library.law import Law, distribution
-from pyjags_lite.library.tensor import Tensor
+from pyjags_lite.library.tensor import ShapeError, Tensor
 from pyjags_lite.symbolic import Expr, ops
 from pyjags_lite.symbolic.ops import exp, log, square, where
 
@@ -97,7 +97,8 @@ def dnormmix(mu: Tensor, tau: Tensor, weights: Tensor) -> Law:
 @distribution(discrete=True, counts=("state",), arrays=("rates",))
 def dmstate(state: Expr, time: Expr, rates: Tensor) -> Law:
     """Where a continuous-time Markov chain is after some time: that state's row of mexp(time * rates)."""
-    n = algebra.order_of(rates)
+    if (n := algebra.order_of(rates)) < 2:
+        raise ShapeError("a matrix of rates between two or more states, but has a scalar")
     moves = algebra.exponential(rates.map(ops.mul, time))
     columns = [rates.like(moves.at(state - 1 + n * column)) for column in range(n)]
     law = dcat(algebra.join(columns).map(lambda p: ops.maximum(p, 0)))

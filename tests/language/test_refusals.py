@@ -27,6 +27,7 @@ REFUSED = [
     ("a ~ dunif(0, 1)  y ~ dinterval(a, 2)", {"y": 1}, "y is 1, which puts a in an interval that is impossible"),
     ("a ~ dnorm(0, 1)  y ~ dinterval(a, 1)", {"y": 2}, "y is 2, which dinterval cannot give"),
     ("y ~ dnormmix(x, 1, x)", X, "dnormmix needs arguments of one length"),
+    ("y ~ dmstate(1, 1, 0.5)", None, "dmstate needs a matrix of rates"),
     ("a <- qpick(0.5, 0.5, 1, 2)", None, "the tails of dpick"),
     ("for (i in 1:3) { y[i] ~ dnorm(site[i], 1) }", TABLE, "site holds labels ('a', 'b')"),
     ("for (i in 1:3) { s[i] <- site[i]  y[i] ~ dnorm(2 * s[i], 1) }", TABLE, "s holds labels"),
