@@ -200,7 +200,7 @@ class _Emitter:
         )  # SciPy's is slow
         if expansion:
             # Hidden, or the simplifier could fold a model's numbers into new ones, which the kernel is not given.
-            plain = op in (ops.wall, ops.steady, ops.abrupt, ops.opaque, ops.cancelling)
+            plain = op in (ops.wall, ops.steady, ops.abrupt, ops.opaque, ops.cancelling, ops.beforehand)
             result = expansion(*(node.args if plain else map(ops.steady, node.args)))
             if result.known and result not in self.position:
                 result = literal(result.array[0])

@@ -21,7 +21,7 @@ from pyjags_lite.symbolic import Expr, ops, take_all, walk
 from pyjags_lite.symbolic.expr import LITERAL
 
 PerRow: TypeAlias = int | np.ndarray
-_SHORTEST_RUN = 14  # rows that a step must average before its call costs less than gathering
+_SHORTEST_RUN = 10  # rows that a step of a cheap kernel must average before its call costs less than gathering
 _FEWEST_LANES = 2.5
 _LARGEST_HOT_KERNEL = 3000  # nodes; the optimiser's time grows faster than linearly
 
@@ -123,7 +123,9 @@ def _invocation_steps(invocation: Invocation) -> _Steps:
     return _Steps(kernel, order, arguments, counts, tables, invocation.work * invocation.rows)
 
 
-def _choose_access(leaves: list[Expr], breaks: np.ndarray, hot: bool) -> tuple[dict[Expr, Access], np.ndarray]:
+def _choose_access(
+    leaves: list[Expr], breaks: np.ndarray, hot: bool, cost: float
+) -> tuple[dict[Expr, Access], np.ndarray]:
     """Prefer strides to gathers, cutting the rows into more steps where long runs allow it."""
     access = {leaf: Access.SAME if leaf.rows == 1 else Access.TABLE for leaf in leaves}
     options = []
@@ -133,7 +135,7 @@ def _choose_access(leaves: list[Expr], breaks: np.ndarray, hot: bool) -> tuple[d
             for kind, gap in ((Access.SAME, 0), (Access.RAMP, 1)):
                 extra = (gaps != gap) & ~breaks
                 options.append((np.count_nonzero(extra), len(options), leaf, kind, extra))
-    allowed = max(np.count_nonzero(breaks), (len(breaks) + 1) // _SHORTEST_RUN - 1)
+    allowed = max(np.count_nonzero(breaks), (len(breaks) + 1) // (_SHORTEST_RUN + cost / 8) - 1)
     for count, _, leaf, kind, extra in sorted(options):
         if count <= allowed and access[leaf] is Access.TABLE and np.count_nonzero(breaks | extra) <= allowed:
             access[leaf], breaks = kind, breaks | extra
@@ -150,7 +152,7 @@ def _statement_steps(statement: Statement, hot: bool, alone: Callable[[Statement
         # A scalar loop runs its rows in order, so a recursion needs only one call.
         breaks = np.diff(np.broadcast_to(statement.stage, statement.rows)) != 0
     leaves = [node for node in nodes if not node.args and node.op is not LITERAL and not ops.is_random(node)]
-    access, breaks = _choose_access(leaves, breaks, hot)
+    access, breaks = _choose_access(leaves, breaks, hot, sum(node.op.cost for node in nodes))
     starts, counts, order = _cut(statement, breaks)
     arguments = np.empty((len(starts), len(leaves)), np.int64)
     for position, (leaf, kind) in enumerate(access.items()):

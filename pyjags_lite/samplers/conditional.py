@@ -13,6 +13,7 @@ from pyjags_lite.native.emit import Write
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.program import Instruction, Program, Statement
 from pyjags_lite.native.runtime import Packed, Pointer, Word, at, doubles, run, words
+from pyjags_lite.samplers.linear import Slopes, find_slopes
 from pyjags_lite.samplers.neighbourhood import Affected, Neighbourhood
 from pyjags_lite.symbolic import Expr, data, literal, load, loads, ops, substitute, take, walk
 from pyjags_lite.symbolic.batches import label_rows, split_rows
@@ -27,8 +28,9 @@ class Share:
     A term is pure if its atom is a function of the node alone, so that its coefficients can be summed beforehand.
     """
 
-    def __init__(self, around: Neighbourhood, expr: Expr, nodes: np.ndarray) -> None:
-        self._around, self.nodes = around, nodes
+    def __init__(self, around: Neighbourhood, expr: Expr, nodes: np.ndarray, slopes: Slopes | None) -> None:
+        self._around, self.nodes, self.reads_stored = around, nodes, slopes is None
+        expr = slopes.written_in(expr, nodes) if slopes else expr
         free = around.free
         self.own = load(free.slots[nodes], free.facts)
         same = [
@@ -98,7 +100,7 @@ class Share:
 
     def is_pure(self, atom: Expr) -> bool:
         return all(
-            node is self.own or node.value is not None or (node.args and node.op is not ops.pick)
+            node is self.own or node.value is not None or (node.args and node.op not in (ops.pick, ops.beforehand))
             for node in walk([atom])
         )
 
@@ -115,12 +117,13 @@ class Share:
 def shares(around: Neighbourhood) -> Iterator[Share]:
     member = np.zeros(len(around.reaches), bool)
     member[around.free.slots] = True
+    slopes = find_slopes(around)
     for factor, rows, nodes in around.factors:
         own = around.free.slots[nodes]
         candidates = [leaf for leaf in factor.reads() if leaf.op is LOAD and member[leaf.array].any()]
         columns = [(leaf.array[rows] if leaf.rows > 1 else leaf.array) == own for leaf in candidates]
         for chosen in split_rows(*label_rows(columns, len(rows))):
-            yield Share(around, _rows_of(Affected(factor, rows[chosen], nodes[chosen])), nodes[chosen])
+            yield Share(around, _rows_of(Affected(factor, rows[chosen], nodes[chosen])), nodes[chosen], slopes)
 
 
 def _rows_of(affected: Affected) -> Expr:
@@ -174,9 +177,13 @@ def _worth_keeping(expr: Expr, moving: set[Expr]) -> list[Expr]:
     """The largest parts that do not move and take some work."""
     nodes = walk([expr])
     parts = dict.fromkeys(a for node in nodes if node in moving for a in node.args if a not in moving and a.args)
-    return [
-        part for part in parts if part.rows > 1 and sum(node.op.cost + reads_state(node) for node in walk([part])) >= 4
-    ]
+
+    def is_worth_it(part: Expr) -> bool:
+        inside = walk([part])
+        costly = part.rows > 1 and sum(node.op.cost + reads_state(node) for node in inside) >= 4
+        return costly or any(node.op is ops.beforehand for node in inside)
+
+    return list(filter(is_worth_it, parts))
 
 
 def compile_conditional(
@@ -214,7 +221,7 @@ def compile_conditional(
     if atoms is None:
         summed = join_terms({atom: load(coefficients + k * count + np.arange(count)) for k, atom in enumerate(basis)})
         body += [
-            *refresh,
+            *(refresh if any(share.reads_stored for share, _ in parts) else ()),
             Statement(count, [Write(load(log_density), summed)], around.top, around.stage_of(np.arange(count))),
         ]
     programs = [Program(instructions, around.stages) for instructions in (prelude, body, refresh)]

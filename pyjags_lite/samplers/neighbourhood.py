@@ -110,7 +110,9 @@ class Neighbourhood:
         order = np.argsort(nodes.astype(np.int64) * step.rows + rows, kind="stable")
         rows, nodes = rows[order], nodes[order]
         sizes = np.bincount(nodes)
-        if 1 < len(rows) / np.count_nonzero(sizes) < _ROWS_WORTH_A_CALL:
+        each = len(rows) / np.count_nonzero(sizes)
+        side_by_side = np.count_nonzero(sizes) / self.stages
+        if 1 < each < (max(side_by_side, _ROWS_WORTH_A_CALL) if each == sizes.max() else _ROWS_WORTH_A_CALL):
             rank = np.arange(len(rows)) - (sizes.cumsum() - sizes)[nodes]
             order = np.lexsort([rank, self.stage[nodes]])
             rows, nodes = rows[order], nodes[order]

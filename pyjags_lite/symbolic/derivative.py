@@ -15,7 +15,7 @@ def reads_state(node: Expr) -> bool:
 def dependents(roots: Iterable[Expr], is_source: Callable[[Expr], bool]) -> set[Expr]:
     """The nodes that are, or are computed from, a read of the state that ``is_source`` accepts."""
     found: set[Expr] = set()
-    for node in walk(roots):
+    for node in walk(roots, lambda node: node.op is ops.beforehand):
         if (reads_state(node) and is_source(node)) or not found.isdisjoint(node.args):
             found.add(node)
     return found

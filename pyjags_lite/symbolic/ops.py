@@ -110,6 +110,8 @@ steady = primitive("steady", np.positive, expansion=lambda a: a, partials=lambda
 abrupt = primitive("abrupt", np.positive, expansion=lambda a: a, jumps=True, bounds=lambda a: a[:3])
 # Its argument, with nothing assumed of it: for tests that must notice overflow.
 opaque = primitive("opaque", np.positive, expansion=lambda a: a)
+# Its argument as it is before an update, and so a constant within it.
+beforehand = primitive("beforehand", np.positive, expansion=lambda a: a, bounds=lambda a: a[:3])
 # Its argument, a sum, which becomes a constant if all that is unknown in it cancels: p + (1 - p).
 cancelling = primitive("cancelling", np.positive, expansion=lambda a: a, partials=lambda y, a: (1,),
                        bounds=lambda a: a[:3])
