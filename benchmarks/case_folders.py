@@ -7,7 +7,6 @@ A folder holds ``model.bug``, ``data.json``, perhaps ``inits.json`` (a list, dea
 from __future__ import annotations
 
 import json
-import subprocess
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from common import rscript
 from judge import Run
 
 from pyjags_lite import jags_model
@@ -49,6 +49,9 @@ class Case:
         path = self.folder / name
         return json.loads(path.read_text()) if path.exists() else default
 
+    def data(self) -> dict[str, np.ndarray]:
+        return _arrays(self._read("data.json", {}))
+
     def reference(self) -> dict[str, Any]:
         return json.loads((self.folder / "reference.json").read_text())["columns"]
 
@@ -56,12 +59,12 @@ class Case:
         inits = self._read("inits.json", [{}])
         return inits[chain % len(inits)]
 
-    def run_ours(self, seed: int, samplers: str = "auto") -> Run:
+    def run_ours(self, seed: int, samplers: str = "auto", chains: int = CHAINS) -> Run:
         """Timed from the model's text to draws in memory, compilation included."""
-        code, data = (self.folder / "model.bug").read_text(), _arrays(self._read("data.json", {}))
-        inits = [_arrays(self._inits(chain)) for chain in range(CHAINS)]
+        code, data = (self.folder / "model.bug").read_text(), self.data()
+        inits = [_arrays(self._inits(chain)) for chain in range(chains)]
         started = time.perf_counter()
-        model = jags_model(code, data, inits, CHAINS, self.n_adapt, seed, samplers)
+        model = jags_model(code, data, inits, chains, self.n_adapt, seed, samplers)
         samples = model.sample(self.monitor, self.n_iter, self.n_burnin)
         return Run(samples.columns, samples.draws, time.perf_counter() - started)
 
@@ -80,9 +83,7 @@ class Case:
                 "out": str(out),
             } | {name: getattr(self, name) for name in ("monitor", "n_adapt", "n_burnin", "n_iter")}
             out.write_text(json.dumps(job))
-            done = subprocess.run(["Rscript", CASES.with_name("run_jags.R"), out], capture_output=True, text=True)
-            if done.returncode:
-                raise RuntimeError(f"JAGS failed on {self.folder.name}: {done.stderr.strip()}")
+            rscript("run_jags.R", out)
             info = json.loads(out.with_suffix(".json").read_text())
             draws = np.fromfile(out.with_suffix(".bin")).reshape(1, -1, len(info["names"]))
             return Run(info["names"], draws, info["seconds"])

@@ -82,3 +82,9 @@ def worst_z(run: Run, reference: dict[str, Any]) -> tuple[float, str]:
                 error = np.hypot(max(mcse, np.sqrt(p * (1 - p) / x.size)), p_error)
                 gaps.append((abs(share - p) / error, f"P({name} <= {cut:.4g})"))
     return max(gaps)
+
+
+def disagreement(run: Run, reference: dict[str, Any]) -> str | None:
+    """Where a raced run differs from the reference, if it does. Few draws misjudge their own error, so get leeway."""
+    z, where = worst_z(run, reference)
+    return f"z is {z:.1f} for {where}" if z > (Z_LIMIT if worst_ess(run) >= LEAST_ESS else 2 * Z_LIMIT) else None

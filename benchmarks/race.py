@@ -9,15 +9,15 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import shutil
 import sys
 
 import numpy as np
 from case_folders import Case, case_names
-from judge import LEAST_ESS, Z_LIMIT, Run, worst_ess, worst_z
+from common import load_runtime, print_header
+from judge import Run, disagreement, worst_ess
 from scipy import stats
 
-from pyjags_lite import JagsError, jags_model
+from pyjags_lite import JagsError
 
 
 def best_of_jags(case: Case, seed: int) -> Run:
@@ -38,10 +38,10 @@ def race(case: Case, seed: int, samplers: str) -> tuple[float, float] | None:
     except JagsError as error:
         print(f"{row} failed: {str(error).splitlines()[0]} | | | |", flush=True)
         return None
-    our_ess, (z, where) = worst_ess(ours), worst_z(ours, case.reference())
-    if z > (Z_LIMIT if our_ess >= LEAST_ESS else 2 * Z_LIMIT):  # few draws misjudge their own error
-        print(f"{row} wrong: z is {z:.1f} for {where} | | | |", flush=True)
+    if problem := disagreement(ours, case.reference()):
+        print(f"{row} wrong: {problem} | | | |", flush=True)
         return None
+    our_ess = worst_ess(ours)
     time_gain = theirs.seconds / ours.seconds
     gain = time_gain * our_ess / their_ess
     print(f"{row} {ours.seconds:.2f} | {our_ess:,.0f} | {time_gain:.1f}x | {gain:.1f}x |", flush=True)
@@ -54,13 +54,9 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--samplers", choices=("auto", "gibbs"), default="auto")
     options = parser.parse_args()
-    if not shutil.which("Rscript"):
-        parser.error("Rscript was not found. On Debian: apt-get install jags r-cran-rjags r-cran-jsonlite")
     cases = [Case.load(name) for name in options.cases]
-    # Loading the runtime is start-up, which is not timed for R either.
-    jags_model("model { x ~ dexp(1); y ~ dnorm(x, 1) }", data={"y": 1}, n_adapt=10).sample("x")
-    print("| Case | JAGS, s | JAGS, ESS | Ours, s | Ours, ESS | Gain in time | Gain in ESS/s |")
-    print("|---|" + "---:|" * 6)
+    load_runtime()
+    print_header("Case", "JAGS, s", "JAGS, ESS", "Ours, s", "Ours, ESS", "Gain in time", "Gain in ESS/s")
     gains = [gain for case in cases if (gain := race(case, options.seed, options.samplers))]
     if gains:
         for title, (time_gain, gain) in ("Geometric mean", stats.gmean(gains)), ("Worst", np.min(gains, axis=0)):
