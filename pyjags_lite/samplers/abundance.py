@@ -156,14 +156,14 @@ def _log_change(plan: _Plan, node: int, slope: float, start: float, end: float) 
 
 
 @native
-def _walk(plan: _Plan, node: int, slope: float, stop: float, strided: bool) -> tuple[float, float, float]:
+def _walk(plan: _Plan, node: int, slope: float, stop: float, strided: bool, near: bool) -> tuple[float, float, float]:
     """Add terms until their sum passes ``stop`` or the rest is negligible.
 
     Returns the log of the term that they are measured against, over the lowest value's; their sum; and the value
-    that the walk stopped at, or else the mean.
+    that the walk stopped at, or else the mean. Unless ``near``, they are measured against the mode's.
     """
     rate, lowest, ratios = math.exp(slope), doubles(plan.lowest)[node], at(doubles(plan.ratios), node * _TABULATED)
-    if rate * ratios[_TABULATED // 3] < 1 and rate * ratios[0] < 1e6:
+    if near and rate * ratios[_TABULATED // 3] < 1 and rate * ratios[0] < 1e6:
         term, summed, moment = 1.0, 0.0, 0.0
         for step in range(_TABULATED):
             summed, moment, ratio = summed + term, moment + step * term, rate * ratios[step]
@@ -204,7 +204,7 @@ def _sum(x: Pointer, y: Pointer, dx: Pointer, dy: Pointer, address: int) -> None
     """y is the log of the product of the sums, but for a constant, and then each count's mean."""
     plan, log_sum, product = unpack(address, _Plan), 0.0, 1.0
     for node in range(plan.count):
-        scale, summed, y[1 + node] = _walk(plan, node, x[node], math.inf, True)
+        scale, summed, y[1 + node] = _walk(plan, node, x[node], math.inf, True, True)
         log_sum, product = log_sum + scale + x[node] * doubles(plan.lowest)[node], product * summed
         if product > 1e100:
             log_sum, product = log_sum + math.log(product), 1.0
@@ -223,7 +223,8 @@ def _redraw(state: Pointer, address: int) -> None:
     plan = unpack(address, _Plan)
     for node in range(plan.count):
         slope = state[plan.slopes + node]
-        value = _walk(plan, node, slope, uniform(state) * _walk(plan, node, slope, math.inf, False)[1], False)[2]
+        scale, summed, _ = _walk(plan, node, slope, math.inf, False, True)
+        value = _walk(plan, node, slope, uniform(state) * summed, False, scale == 0)[2]  # by the same measure
         if value == np.floor(value):
             state[slots(plan.nodes)[node]] = value
 

@@ -108,9 +108,7 @@ class Share:
     def multiplied_out(self) -> Terms:
         terms: Terms = {}
         for atom, coefficient in self.terms.items():
-            terms = add_terms(
-                terms, scale_terms({atom: ONE} if self.is_pure(atom) else self._split(atom, True), coefficient)
-            )
+            terms = add_terms(terms, scale_terms(self._split(atom, True), coefficient))
         return terms
 
 

@@ -18,7 +18,7 @@ from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.library import algebra
 from pyjags_lite.library.routines import cholesky, inverse
 from pyjags_lite.library.tensor import Tensor
-from pyjags_lite.native.definitions import Definition, restrict
+from pyjags_lite.native.definitions import Definition, restrict, slots_read
 from pyjags_lite.native.dependencies import Dependencies, level_after
 from pyjags_lite.native.emit import Write
 from pyjags_lite.native.numba_cache import native
@@ -149,6 +149,10 @@ def propose(joint: Joint, free: Free) -> Update | Declined:
         )
         for number, (target, value, rows) in enumerate(parts)
     ]
+    # A child may choose something else, whose adjoints a gradient update expects to find at zero.
+    if len(others := np.setdiff1d(np.concatenate([slots_read(target) for target, _, _ in parts]), nodes.slots)):
+        cleared = Write(load(others), data(0), to_adjoint=True)
+        statements.append(Statement(len(others), [cleared], level_after(needed) + len(initial) + 1))
     coordinates = np.zeros(space.slots.size, np.int32)
     coordinates[free.elements] = free.slots
     tables = [np.ascontiguousarray(table.T, np.int32) for table in (nodes.slots, coordinates[nodes.slots])]

@@ -113,32 +113,38 @@ class Effects:
     description: Statement  # fills in the watched slots and the coordinates
 
 
-def find_effects(joint: Joint, block: Sequence[Free]) -> list[Effects]:
-    """The groups in the block whose precision the block itself moves, which makes a funnel."""
+def find_effects(joint: Joint, block: Sequence[Free], summed: Sequence[Free]) -> list[Effects]:
+    """The groups in the block whose precision the block itself moves, which makes a funnel.
+
+    No change of variables may read a node that is ``summed`` out: its last draw would steer the move, and bias it.
+    """
     moved = joint.dependencies.descendants(*[free.slots for free in block])
+    absent = np.zeros_like(moved)
+    for free in summed:
+        absent[free.slots] = True
     priors = [
         prior
         for free in block
         for prior in _priors(joint, free)
-        if all(map(joint.is_current, prior.link(View()).read()))
+        if all(joint.is_current(slots) and not absent[slots].any() for slots in prior.link(View()).read())
     ]
     found = []
     for prior in sorted(priors, key=lambda prior: -prior.slots.size):
         spread = [entry for row in prior.precision for entry in row]
         # A model may scale standard effects itself, which leaves a funnel where the data are strong.
         worth_a_look = len(prior.slots) == 1 and (prior.slots.size > 2 or not spread[0].known)
-        view = find_view(joint, prior.slots[0], np.zeros_like(moved)) if worth_a_look else View()
+        view = find_view(joint, prior.slots[0], absent) if worth_a_look else View()
         if any(moved[slots].any() for slots in Definition(prior.slots[0], total([*spread, view.gain])).read()):
             found.append((prior, view))
     links, effects = [prior.link(View()) for prior, _ in found], []
-    below_any = joint.dependencies.descendants(*[prior.slots.ravel() for prior, _ in found])
+    excluded = absent | joint.dependencies.descendants(*[prior.slots.ravel() for prior, _ in found])
     for number, (prior, view) in enumerate(found):
         links[number] = prior.link(view)
         try:
             schedule([*joint.stored, *links], joint.graph.space.slots.size)
         except CycleError:  # two effects cannot each be measured from the other
-            links[number] = prior.link(view := find_view(joint, prior.slots[0], below_any))
-        effects.append(_effects(joint, prior, view, _data_precision(joint, prior, below_any)))
+            links[number] = prior.link(view := find_view(joint, prior.slots[0], excluded))
+        effects.append(_effects(joint, prior, view, _data_precision(joint, prior, excluded)))
     return effects
 
 

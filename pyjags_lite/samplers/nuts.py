@@ -55,7 +55,7 @@ def rough_slots(joint: Joint) -> np.ndarray:
 
 def propose(joint: Joint, block: Sequence[Free], summed: Summed) -> Nuts:
     slots = joint.graph.space.slots
-    effects = find_effects(joint, block)
+    effects = find_effects(joint, block, summed.free)
     coordinates = np.concatenate([np.zeros(0, np.int32), *[free.slots for free in block]])
     plain = coordinates[
         ~np.isin(coordinates, np.concatenate([coordinates[:0], *[g.replaced.ravel() for g in effects]]))
