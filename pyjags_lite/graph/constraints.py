@@ -15,7 +15,8 @@ from pyjags_lite.library import algebra
 from pyjags_lite.native.definitions import Definition
 from pyjags_lite.native.dependencies import Dependencies
 from pyjags_lite.native.evaluate import value_of
-from pyjags_lite.symbolic import Expr, as_expr, data, load, ops, take
+from pyjags_lite.native.memory import ZERO_SLOT
+from pyjags_lite.symbolic import Expr, as_expr, data, load, ops, substitute, take
 from pyjags_lite.symbolic.batches import label_rows, split_rows
 from pyjags_lite.symbolic.expr import LOAD
 
@@ -89,6 +90,8 @@ class Recast:
         if usable.any() and not detail.known:  # bounds that depend on their own subject would make a cycle
             below = dependencies.descendants(slots[usable])
             usable &= not any(below[read].any() for read in Definition(slots, detail.expr).read())
+        if usable.any():  # a node that its interval bounds has no other child here, and so can be integrated out
+            holds = substitute([holds], {subject.expr: load(np.where(usable, ZERO_SLOT, slots))})[0]
         self.conditions.append((constraint, valid & (data(usable) | holds)))
         row_of = np.full(len(self._latent), -1)
         row_of[slots[usable]] = usable.nonzero()[0]
