@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import itertools
 import os
@@ -92,16 +93,16 @@ def read_coda(stem_or_dir: FilePath) -> Coda:
         *itertools.takewhile(Path.exists, (_chain_path(stem, k) for k in itertools.count(2))),
     ]
     chains = [_read_chain(path, n_lines) for path in paths]
-    numbers = chains[0][:, 0]
+    numbers = np.ascontiguousarray(chains[0]["iteration"])
     for path, chain in zip(paths, chains, strict=True):
-        if not np.array_equal(chain[:, 0], numbers):
+        if not np.array_equal(chain["iteration"], numbers):
             raise DataError(f"{path} and {paths[0]} have different iteration numbers", cure="Are they from one run?")
     iterations = np.unique(numbers)
     draws = np.full((len(chains), iterations.size, len(index)), np.nan)
     for column, (name, lines) in enumerate(index.items()):
         if (np.diff(numbers[lines]) <= 0).any():
             raise DataError(f"{paths[0]}: the iterations of {name} do not increase", cure="Is the index of this run?")
-        draws[:, np.searchsorted(iterations, numbers[lines]), column] = [chain[lines, 1] for chain in chains]
+        draws[:, np.searchsorted(iterations, numbers[lines]), column] = [chain["value"][lines] for chain in chains]
     return Coda(list(index), draws, iterations.astype(np.int64))
 
 
@@ -130,11 +131,8 @@ def _read_index(path: str) -> dict[str, slice]:
 
 def _read_chain(path: Path, n_lines: int) -> np.ndarray:
     text = read_text(path).replace("NA", "nan")
-    try:
-        table = np.loadtxt(io.StringIO(text), ndmin=2, comments=None) if text.strip() else np.empty((0, 2))
-    except ValueError:
-        table = None
-    if table is None or table.shape[1] != 2 or not (np.abs(table[:, 0]) < 2**53).all():
+    table = _parse_draws(text)
+    if table is None or not (np.abs(table["iteration"]) < 2**53).all():
         lines = enumerate(text.split("\n"), 1)
         number, line = next(((number, line) for number, line in lines if not _is_draw(line)), (1, text))
         raise DataError(f"{path}, line {number}: expected an iteration and a value, but found {line!r:.60}")
@@ -144,6 +142,16 @@ def _read_chain(path: Path, n_lines: int) -> np.ndarray:
             cure="The file was cut short, or is from another run.",
         )
     return table
+
+
+def _parse_draws(text: str) -> np.ndarray | None:
+    for counter in np.int64, np.float64:  # integers parse faster, but R writes 100000 as 1e+05
+        columns = np.dtype([("iteration", counter), ("value", np.float64)])
+        if not text.strip():
+            return np.empty(0, columns)
+        with contextlib.suppress(ValueError):
+            return np.loadtxt(io.StringIO(text), columns, ndmin=1, comments=None)
+    return None
 
 
 def _is_draw(line: str) -> bool:

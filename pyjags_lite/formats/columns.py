@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -33,18 +34,24 @@ def _add_column(values: Values, name: str, cells: Sequence[str], lines: list[int
     values.add(name, _convert(cells), path, lambda row: f"line {lines[row]}, column {name}")
 
 
+def _holding(character: str, cells: Sequence[str]) -> Iterator[tuple[int, str]]:
+    """The rows and cells that hold a character. Most columns have none, which one search shows."""
+    if character in "".join(cells):
+        yield from ((row, cell) for row, cell in enumerate(cells) if character in cell)
+
+
 def _with_mark(mark: str, cells: Sequence[str]) -> list[int]:
-    return [row for row, cell in enumerate(cells) if mark in cell and NUMERAL.fullmatch(cell)]
+    return [row for row, cell in _holding(mark, cells) if NUMERAL.fullmatch(cell)]
 
 
 def _proves_decimal(mark: str, cells: Sequence[str]) -> bool:
-    return any(mark in cell and NUMERAL.fullmatch(cell) and not _MAY_BE_THOUSANDS.fullmatch(cell) for cell in cells)
+    return any(NUMERAL.fullmatch(cell) and not _MAY_BE_THOUSANDS.fullmatch(cell) for _, cell in _holding(mark, cells))
 
 
 def _undecodable(cells: Sequence[str]) -> tuple[int, str] | None:
     """Labels that lost a letter could merge with one another."""
     reason = 'which is not UTF-8 text\nSave the file as "CSV UTF-8".'
-    return next(((row, reason) for row, cell in enumerate(cells) if "\ufffd" in cell), None)
+    return next(((row, reason) for row, _ in _holding("\ufffd", cells)), None)
 
 
 def _unclear_mark(cells: Sequence[str], marks: set[str], delimiter: str) -> tuple[int, str] | None:
@@ -65,20 +72,13 @@ def _unclear_mark(cells: Sequence[str], marks: set[str], delimiter: str) -> tupl
 
 def _convert(cells: Sequence[str]) -> np.ndarray:
     """Floats if every cell is a number. Otherwise objects, for ``Values`` to take as labels or to refuse."""
-    written = {cell for cell in cells if cell not in MISSING}
-    if all(cell.lower() in _BOOLEANS for cell in written):
+    if all(cell in MISSING or cell.lower() in _BOOLEANS for cell in cells):
         return np.array([_BOOLEANS.get(cell.lower(), math.nan) for cell in cells])
-    numbers = [_number(cell) for cell in cells]
-    if None not in numbers:
-        return np.array(numbers)
+    text = "".join(cells)
+    if "_" not in text:  # Python alone reads 1_2 as twelve
+        numerals = cells if MISSING.isdisjoint(cells) else ["nan" if cell in MISSING else cell for cell in cells]
+        if "," in text or "\N{MINUS SIGN}" in text:
+            numerals = [cell.replace(",", ".").replace("\N{MINUS SIGN}", "-") for cell in numerals]
+        with contextlib.suppress(ValueError):
+            return np.fromiter(map(float, numerals), float, len(cells))
     return np.array([None if cell in MISSING else cell.replace("\N{MINUS SIGN}", "-") for cell in cells], dtype=object)
-
-
-def _number(cell: str) -> float | None:
-    if cell in MISSING:
-        return math.nan
-    try:
-        # Python alone reads 1_2 as twelve.
-        return None if "_" in cell else float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-    except ValueError:
-        return None

@@ -23,7 +23,7 @@ def read_rectangular(text: str, start: int, path: str, values: Values) -> None:
     is_open = False
     for number, line in enumerate(text[start:].split("\n"), text.count("\n", 0, start) + 1):
         line = line.partition("#")[0].strip()
-        if HEADER.match(line):
+        if "[" in line and HEADER.match(line):
             if not is_open or tables[-1][1]:  # otherwise a long header goes on over another line
                 tables.append(([], []))
             is_open = True

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from pyjags_lite.errors import DataError
 from pyjags_lite.formats.columns import MISSING, add_columns
 from pyjags_lite.formats.values import NUMERAL, Values
+from pyjags_lite.syntax.collector import collector_paused
 
 _DELIMITERS = "\t;,| "  # in order of preference: commas and spaces also occur inside cells
 _SAMPLE_ROWS = 200
@@ -30,6 +31,7 @@ class _Row(NamedTuple):
         return max((place for place, cell in enumerate(self.cells, 1) if cell), default=0)
 
 
+@collector_paused()
 def read_table(text: str, path: str) -> Values:
     """A vector for each named column."""
     text = re.sub(r"\Asep=.\n", "\n", text)  # Excel's hint
@@ -63,7 +65,7 @@ def _rows(text: str, delimiter: str, path: str) -> Iterator[_Row]:
                 raise csv.Error("a quote is never closed")
             is_comment = cells and cells[0].startswith("#") and not any(cells[1:]) and cells[0] not in MISSING
             if not is_comment:
-                yield _Row(line, [cell.strip() for cell in cells])
+                yield _Row(line, list(map(str.strip, cells)))
             line = reader.line_num + 1
     except csv.Error as error:
         raise DataError(f"{path}, line {line}: {error}", cure='Check that every " has its partner.') from None

@@ -12,6 +12,7 @@ from lark import Lark, Token, UnexpectedInput, UnexpectedToken
 from pyjags_lite.errors import JagsError, ParseError, Span
 from pyjags_lite.syntax import tree
 from pyjags_lite.syntax.builder import MAX_DEPTH, SOURCE, TreeBuilder, too_deep
+from pyjags_lite.syntax.collector import collector_paused
 from pyjags_lite.syntax.diagnosis import diagnose
 from pyjags_lite.syntax.grammars import load_grammar
 
@@ -42,6 +43,7 @@ def read_model(model: str | os.PathLike[str]) -> str:
         ) from None
 
 
+@collector_paused()
 def parse(text: str) -> tree.ModelFile:
     """The syntax tree of a model, at most ``MAX_DEPTH`` deep."""
     if len(text) > MAX_CHARACTERS:
