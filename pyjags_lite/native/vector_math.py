@@ -123,14 +123,16 @@ def _digamma(x: Expr) -> Expr:
 
 @cache
 def _tail_coefficients() -> list[float]:
-    """Of (1 + 2z) erfcx(z) / 2 as a polynomial in (z - 4) / (z + 4), which is nearly flat (Shepherd and Laframboise 1981)."""
+    """Of (1 + 2z) erfcx(z) / 2 as a polynomial in (z - 4) / (z + 4) (Shepherd and Laframboise 1981)."""
     from scipy.special import erfcx
 
     def flat(q: np.ndarray) -> np.ndarray:
         z = 4 * (1 + q) / (1 - q)
         return (1 + 2 * z) * erfcx(z) / 2
 
-    return np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebinterpolate(flat, 21)).tolist()
+    chebyshev = np.polynomial.chebyshev
+    points = chebyshev.chebpts1(400)  # far more than the degree, so that their rounding errors average out
+    return chebyshev.cheb2poly(chebyshev.chebfit(points, flat(points), 23)).tolist()
 
 
 def _normal_tail(x: Expr) -> tuple[Expr, Expr]:
