@@ -69,9 +69,7 @@ class Chains:
             self.stages, self._own_slots = [], []
             with one_blas_thread():
                 self._updates = (
-                    planner.automatic_updates(self.joint)
-                    if stage == "gradient"
-                    else planner.gibbs_updates(self.joint, self.joint.free)
+                    planner.automatic_updates(self.joint) if stage == "gradient" else planner.plain_updates(self.joint)
                 )
         self.stages.append(stage)
         self._own_slots.append(range(first, slots.size))

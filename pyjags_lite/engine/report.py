@@ -32,7 +32,7 @@ def _row(method: str, reason: str, groups: Iterable[tuple[Variable, np.ndarray]]
 
 def plan_table(chains: Chains) -> pd.DataFrame:
     rows = []
-    for update in (part for update in chains.updates for part in update.parts()):
+    for update in (part for whole in chains.updates for part in whole.parts()):
         moved = [
             (free.nodes.variable, free.nodes.slots if free.nodes.distribution.multivariate else free.elements)
             for free in update.moves

@@ -30,6 +30,7 @@ class Recast:
         self._graph, self._space = graph, graph.space
         self.nodes = list(graph.nodes)
         self.conditions: list[tuple[Constraint, Expr]] = []
+        self.sums = [n.slots for n in self.nodes if n.distribution.multivariate and n.distribution.discrete]
         self.determined = np.zeros(graph.space.slots.size, bool)
         self._latent = graph.variables.roles() == Role.STOCHASTIC
         self.balancing = np.zeros_like(self.determined)  # the counts that make up their vector's total
@@ -120,6 +121,7 @@ class Recast:
         rows = eligible.any(axis=0).nonzero()[0]
         holds = abs(constraint.result - observed) <= _MATCH * (1 + abs(observed))
         self.conditions.append((constraint, data(eligible.any(axis=0)) | holds))
+        self.sums.append(terms)
         self._spoken_for[terms[terms < len(self._spoken_for)]] = True
         if len(rows):
             depths = np.full(terms.shape, -1)  # the deepest term is no other's ancestor, so it makes no cycle

@@ -48,6 +48,7 @@ class Joint:
     stored: list[Step]
     starts: list[Step]
     forward: list[Nodes]
+    sums: list[np.ndarray]  # tables with a column of slots for each sum whose total is given
 
     @cached_property
     def dependencies(self) -> Dependencies:
@@ -150,9 +151,8 @@ def _build(graph: Graph, conditioned: bool) -> Joint:
     factors, starts = inliner.inline(builder.factors), inliner.inline(builder.starts)
     stored = inliner.steps_for([slots for factor in factors for slots in factor.read()])
     needed = inliner.steps_for([slots for step in [*factors, *starts] for slots in step.read()])
-    return Joint(
-        graph, inliner, builder.free, factors, stored, schedule([*starts, *needed], space.slots.size), builder.drawn
-    )
+    starting = schedule([*starts, *needed], space.slots.size)
+    return Joint(graph, inliner, builder.free, factors, stored, starting, builder.drawn, recast.sums)
 
 
 def _informed(graph: Graph, recast: Recast, dependencies: Dependencies, observed: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
@@ -114,7 +114,7 @@ def restrict(steps: Iterable[Any], wanted: np.ndarray) -> list[Any]:
 
 def merge_alike(steps: Iterable[Step]) -> list[Step]:
     """Join the definitions of one level and structure, which can then share a kernel call."""
-    alike: dict[Hashable, list[Any]] = {}
+    alike: dict[Any, list[Any]] = {}
     for step in steps:
         mergeable = isinstance(step, Definition) and not isinstance(step.level, np.ndarray)
         alike.setdefault((step.level, structure(step.expr)) if mergeable else step, []).append(step)  # type: ignore[union-attr]

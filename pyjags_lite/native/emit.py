@@ -195,9 +195,8 @@ class _Emitter:
     def operation(self, node: Expr) -> str:
         op, (block, types) = node.op, self.home(node)
         on_lanes = types["T"] != "double"
-        expansion = op.expansion or (
-            VECTOR_VERSIONS.get(op) if on_lanes or op is ops.digamma else None
-        )  # SciPy's is slow
+        ours = on_lanes or op is ops.digamma  # SciPy's digamma is slow even for scalars
+        expansion = op.expansion or (VECTOR_VERSIONS.get(op) if ours else None)
         if expansion:
             # Hidden, or the simplifier could fold a model's numbers into new ones, which the kernel is not given.
             plain = op in (ops.wall, ops.steady, ops.abrupt, ops.opaque, ops.cancelling, ops.beforehand)
@@ -298,9 +297,8 @@ class _Emitter:
                 return self.store(self.body, place, value, write.adds)
             if write.adds:
                 value = self.put(self.body, f"fadd contract {types['T']} {self.read(first, 'double')}, {value}")
-            self.body.append(
-                f"call void @llvm.masked.store.{types['suffix']}.p0({types['T']} {value}, ptr {place}, i32 8, {types['B']} %mask)"
-            )
+            arguments = f"{types['T']} {value}, ptr {place}, i32 8, {types['B']} %mask"
+            self.body.append(f"call void @llvm.masked.store.{types['suffix']}.p0({arguments})")
         return None
 
     def summed(self, value: str) -> str:

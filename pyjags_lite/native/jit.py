@@ -8,6 +8,7 @@ import re
 import threading
 from collections.abc import Mapping
 from functools import cache
+from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -49,7 +50,8 @@ def _rekey_text() -> str:
 def _each_text(arity: int, width: int) -> str:
     """Apply a scalar function to the lanes in use."""
     vector, positions = f"<{width} x double>", range(arity)
-    return f"""define {vector} @each.{arity}.{width}(ptr %f, i64 %left, {", ".join(f"{vector} %a{i}" for i in positions)}) #0 {{
+    parameters = ", ".join(f"{vector} %a{i}" for i in positions)
+    return f"""define {vector} @each.{arity}.{width}(ptr %f, i64 %left, {parameters}) #0 {{
 entry:
 %used = call i64 @llvm.smin.i64(i64 %left, i64 {width})
 br label %loop
@@ -87,8 +89,8 @@ class Compiler:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         target = llvm.Target.from_triple(llvm.get_process_triple())
-        features = {} if baseline else llvm.get_host_cpu_features()
-        options = {} if baseline else {"cpu": llvm.get_host_cpu_name(), "features": features.flatten()}  # type: ignore[attr-defined]
+        features: Any = {} if baseline else llvm.get_host_cpu_features()
+        options = {} if baseline else {"cpu": llvm.get_host_cpu_name(), "features": features.flatten()}
         # Without masked loads and gathers, lanes cost more than they save.
         self.width = 8 if features.get("avx512f") else 4 if features.get("avx2") else 1
         self._machines = {hot: target.create_target_machine(opt=int(hot), jit=True, **options) for hot in (False, True)}

@@ -128,14 +128,14 @@ def _choose_access(
 ) -> tuple[dict[Expr, Access], np.ndarray]:
     """Prefer strides to gathers, cutting the rows into more steps where long runs allow it."""
     access = {leaf: Access.SAME if leaf.rows == 1 else Access.TABLE for leaf in leaves}
-    options = []
+    options: list[tuple[Any, ...]] = []
     for leaf in leaves if hot else ():
         if leaf.rows > 1 and not leaf.known:
             gaps = leaf.array[1:] - leaf.array[:-1]
             for kind, gap in ((Access.SAME, 0), (Access.RAMP, 1)):
                 extra = (gaps != gap) & ~breaks
                 options.append((np.count_nonzero(extra), len(options), leaf, kind, extra))
-    allowed = max(np.count_nonzero(breaks), (len(breaks) + 1) // (_SHORTEST_RUN + cost / 8) - 1)
+    allowed: Any = max(np.count_nonzero(breaks), (len(breaks) + 1) // (_SHORTEST_RUN + cost / 8) - 1)
     for count, _, leaf, kind, extra in sorted(options):
         if count <= allowed and access[leaf] is Access.TABLE and np.count_nonzero(breaks | extra) <= allowed:
             access[leaf], breaks = kind, breaks | extra

@@ -123,7 +123,7 @@ def propose(joint: Joint, free: Free, summed: Summed) -> Summed | Declined:
     space.define(slopes := space.slots.new(count), slope)
     values = terms.lowest[:, None] + np.arange(_TABULATED)
     ratios = np.exp(sum(w[:, None] * np.log(values + c[:, None]) for c, w in zip(shifts.T, weights.T, strict=True)))
-    tables = [np.ascontiguousarray(table) for table in (shifts, weights, ratios)]
+    tables = (np.ascontiguousarray(shifts), np.ascontiguousarray(weights), np.ascontiguousarray(ratios))
     plan = Packed(_Plan(count, free.slots.astype(np.int32), terms.lowest, shifts.shape[1], *tables, slopes[0]))
     results = space.slots.new(1 + count)
     space.steps.append(RoutineCall(_SUMS, slopes[:1], results[:1], count, 1 + count, plan.address))

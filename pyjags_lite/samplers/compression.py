@@ -81,7 +81,7 @@ def reduce_squares(term: Term) -> Term:
     )
     padded = np.zeros((count, sizes.max(), width))
     padded[labels[order], np.arange(rows) - (sizes.cumsum() - sizes)[labels[order]]] = design[order]
-    factor = np.linalg.qr(padded, mode="r").transpose(2, 1, 0).reshape(width, -1)
+    factor = np.asarray(np.linalg.qr(padded, mode="r")).T.reshape(width, -1)
     scale, *parts = take_all([scale, *form], np.tile(representatives(labels, count), width))
     return Term(
         -ONE, scale * ops.square(total(data(c) * part for c, part in zip(factor, parts, strict=True))), count * width

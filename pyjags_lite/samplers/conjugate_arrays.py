@@ -155,12 +155,12 @@ def propose(joint: Joint, free: Free) -> Update | Declined:
         statements.append(Statement(len(others), [cleared], level_after(needed) + len(initial) + 1))
     coordinates = np.zeros(space.slots.size, np.int32)
     coordinates[free.elements] = free.slots
-    tables = [np.ascontiguousarray(table.T, np.int32) for table in (nodes.slots, coordinates[nodes.slots])]
+    elements = np.ascontiguousarray(nodes.slots.T, np.int32)
     programs = (
         Program([*[step.instruction() for step in needed], *statements]),
         Program([step.instruction() for step in restrict(joint.stored, below)]),
     )
-    plan = _Plan(nodes.count, order, *tables, space.slots.reserve(5 * size + 2, 0), *programs)
+    plan = _Plan(nodes.count, order, elements, coordinates[elements], space.slots.reserve(5 * size + 2, 0), *programs)
     family = "Dirichlet" if name == "ddirch" else "Wishart"
     return Update(
         f"conjugate {family}",

@@ -20,6 +20,7 @@ from pyjags_lite.native.runtime import (
     at,
     call,
     doubles,
+    exponential,
     normal,
     run,
     slots,
@@ -32,6 +33,7 @@ MAX_DEPTH, MAX_RANK = 8, 48
 POINTS, VECTORS = 4, 3 + 2 * MAX_DEPTH
 _DIVERGENCE = 1000.0
 _LONGEST_PATH = 5.0
+_LEAP_SHARE = 0.2
 _LARGEST_STEP, _LARGEST_NUTS_STEP = 1.9, 1.2  # angles
 
 # The tuning block of a chain.
@@ -62,6 +64,7 @@ _LARGEST_STEP, _LARGEST_NUTS_STEP = 1.9, 1.2  # angles
 
 class Plan(NamedTuple):
     count: Word
+    plain: Word  # how many of the coordinates, the first, are not rescaled effects
     size: Word  # padded
     coordinates: Word
     log_density: Word
@@ -219,6 +222,20 @@ def _no_u_turn(state: Pointer, plan: Plan, step: float) -> float:
 
 
 @native
+def _leap(state: Pointer, plan: Plan) -> None:
+    """A Metropolis move of one coordinate, of any length: no path can cross a valley to another mode."""
+    n, current = plan.size, at(state, plan.work)
+    trial = at(current, 5 * n + BLOCK)
+    chosen = int(uniform(state) * (plan.plain if plan.plain and uniform(state) < 0.8 else plan.count))
+    unit = state[plan.metric + chosen] if uniform(state) < 0.7 else 0.1
+    _adopt(trial, current, n)
+    trial[4 * n + chosen] += unit * normal(state) * 2 * 20 ** uniform(state)
+    _evaluate_point(state, plan, trial)
+    if -exponential(state) < trial[5 * n] - current[5 * n] < _DIVERGENCE:
+        _adopt(current, trial, n)
+
+
+@native
 def _tune_step(tuning: Pointer, acceptance: float) -> None:
     """Dual averaging."""
     tuning[AVERAGED] += 1
@@ -267,6 +284,8 @@ def update(state: Pointer, address: int) -> None:
             position[i] = state[coordinates[i]]
         _evaluate_point(state, plan, current)
         tuning[IS_CURRENT] = tuning[IS_ALONE]
+    if plan.count and uniform(state) < _LEAP_SHARE:
+        _leap(state, plan)
     for i in range(n):
         noise[i] = normal(state) if i < plan.count else 0.0
     _corrected(state, plan, current, noise, MAX_RANK)

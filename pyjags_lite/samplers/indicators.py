@@ -62,14 +62,20 @@ def propose(joint: Joint, indicator: Update, coefficient: Update) -> Update | De
     if not np.array_equal(np.sort(partners), np.arange(len(partners))):
         return Declined("the indicators do not each switch one coefficient")
     reason = "each indicator is drawn with its normal coefficient integrated out, and then the coefficient"
-    return Update("collapsed indicator", reason, [switches, effects], update, Packed(_Plan(*conditionals, partners)))
+    return Update(
+        "collapsed indicator",
+        reason,
+        [switches, effects],
+        update,
+        Packed(_Plan(conditionals[0], conditionals[1], partners)),
+    )
 
 
 @native
 def _integrated(
     state: Pointer, switch: Conditional, effect: Conditional, node: int, partner: int, value: float
 ) -> tuple[float, float, float]:
-    """With the indicator at a value: the log density integrated over the coefficient, and that one's mean and variance."""
+    """At one value of the indicator: the log density without the coefficient, and its mean and variance."""
     state[slots(switch.nodes)[node]] = value
     run(state, switch.body, node)
     prepare(state, effect, partner)

@@ -9,6 +9,7 @@ import numpy as np
 from pyjags_lite.errors import ModelError
 from pyjags_lite.graph.densities import Free
 from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.native.dependencies import level_after
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.program import Instruction
@@ -22,22 +23,25 @@ _ROWS_WORTH_A_CALL = 14
 def _visit(
     starts: np.ndarray, targets: np.ndarray, seeds: np.ndarray, marks: np.ndarray, found: np.ndarray, ends: np.ndarray
 ) -> bool:
-    """List each seed's descendants in ``found``, up to its entry of ``ends``. False if they do not fit."""
-    top = 0
-    for node in range(len(seeds)):
-        vertex, position = seeds[node], top
-        while True:
+    """List the descendants of each unit's seeds in ``found``. False if they do not fit.
+
+    A unit's entry of ``ends`` comes as where its seeds end, and leaves as where its descendants do.
+    """
+    top, seed = 0, 0
+    for unit in range(len(ends)):
+        position = top
+        while seed < ends[unit] or position < top:
+            if seed < ends[unit]:
+                vertex, seed = seeds[seed], seed + 1
+            else:
+                vertex, position = found[position], position + 1
             for edge in range(starts[vertex], starts[vertex + 1]):
-                if marks[targets[edge]] != node + 1:
+                if marks[targets[edge]] != unit + 1:
                     if top == len(found):
                         return False
-                    marks[targets[edge]], found[top] = node + 1, targets[edge]
+                    marks[targets[edge]], found[top] = unit + 1, targets[edge]
                     top += 1
-            if position == top:
-                break
-            vertex = found[position]
-            position += 1
-        ends[node] = top
+        ends[unit] = top
     return True
 
 
@@ -70,25 +74,25 @@ class Affected(NamedTuple):
     nodes: np.ndarray
 
 
-class Neighbourhood:
-    """``free`` in stages: no two nodes of a stage affect the same factor, so they can be updated in lockstep."""
+class Units:
+    """Sets of slots, in stages: no two of a stage affect the same factor, so they can be updated in lockstep."""
 
-    def __init__(self, joint: Joint, free: Free) -> None:
+    def __init__(self, joint: Joint, seeds: np.ndarray, sizes: np.ndarray, subject: Nodes) -> None:
         self.joint = joint
-        children, count = joint.dependencies.children, len(free.slots)
-        size, ends, colours = children.shape[0], np.empty(count, np.int64), np.empty(count, np.int64)
+        children, seeds = joint.dependencies.children, seeds.astype(np.int32)
+        size, colours = children.shape[0], np.empty(len(sizes), np.int64)
         found = np.empty(2 * size, np.int32)
         while not _visit(
-            children.indptr, children.indices, free.slots.astype(np.int32), np.zeros(size, np.int32), found, ends
+            children.indptr, children.indices, seeds, np.zeros(size, np.int32), found, ends := sizes.cumsum()
         ):
             if len(found) > _MOST_PAIRS:
-                problem = f"updating {free.nodes.variable.name} one element at a time takes over {_MOST_PAIRS:,} terms a sweep"
-                raise ModelError(problem, free.nodes.span, 'Use samplers="auto" with n_adapt of 100 or more.')
+                problem = f"a Gibbs sweep over {subject.variable.name} takes more than {_MOST_PAIRS:,} terms"
+                raise ModelError(problem, subject.span, 'Use samplers="auto" with n_adapt of 100 or more.')
             found = np.empty(4 * len(found), np.int32)
         found = found[: ends[-1]]
         _colour(found, ends, np.zeros(size, np.int64), np.zeros(size, np.int32), colours)
-        order = np.argsort(colours, kind="stable")
-        self.free, self.stage, self.stages = free.take(order), colours[order], int(colours.max()) + 1
+        self.order = order = np.argsort(colours, kind="stable")
+        self.stage, self.stages = colours[order], int(colours.max()) + 1
         self.bounds = np.searchsorted(self.stage, np.arange(self.stages + 1))
         self.reaches = np.zeros(size, bool)
         self.reaches[found] = True
@@ -124,3 +128,11 @@ class Neighbourhood:
     def refresh(self) -> list[Instruction]:
         """Recompute the stored values that a stage's nodes affect."""
         return [step.take(rows).instruction(self.stage_of(nodes)) for step, rows, nodes in self.stored]
+
+
+class Neighbourhood(Units):
+    """Units of one node each. ``free`` has them in the order of their stages."""
+
+    def __init__(self, joint: Joint, free: Free) -> None:
+        super().__init__(joint, free.slots, np.ones(len(free.slots), np.int64), free.nodes)
+        self.free = free.take(self.order)

@@ -6,8 +6,8 @@ what a normal likelihood exp(b x - h x^2 / 2) would. Then v, in
     x = (precision * centre + b) / (precision + h) + v / sqrt(precision + h),
 
 is standard normal whatever the precision. h = 0 is the usual non-centred form and a large h the centred one.
-The data often speak of a sum, gain * x + offset, such as a linear predictor or the next state of a recursion. Then the sum
-takes the place of x, which also removes the correlation between the effect and the rest of the sum.
+The data often speak of a sum, gain * x + offset, such as a linear predictor or a recursion's next state. Then the
+sum takes the place of x, which also removes the correlation between the effect and the rest of the sum.
 
 Short multivariate normal effects go the same way, with matrices for the precision and h.
 If the data are normal with one unknown precision, h and b are taken in proportion to it.
@@ -18,7 +18,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -48,8 +48,8 @@ _NORMAL_LIKE = ("dnorm", "dlnorm", "dt")
 _LONGEST_EFFECT, _DRAWS_TO_TUNE = 4, 100
 
 # Short vectors and matrices are nested sequences of expressions, or of arrays over draws and effects.
-Vector = Sequence[Any]
-Matrix = Sequence[Vector]
+Vector: TypeAlias = Sequence[Any] | np.ndarray
+Matrix: TypeAlias = Sequence[Vector] | np.ndarray
 
 
 class _Root:
@@ -236,11 +236,11 @@ def _fit(
     x: np.ndarray, pull: np.ndarray, precision: np.ndarray, weight: np.ndarray, h: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """The b that centres the coordinates, and how well a constant normal law then describes them."""
-    root = _Root(precision, weight * h[:, :, None], np.sqrt)  # type: ignore[arg-type]
+    root = _Root(precision, weight * h[:, :, None], np.sqrt)
     covariance = np.array([root.solve_transposed(root.solve(unit)) for unit in np.eye(len(h))])
     rest = x - (covariance * pull).sum(axis=1)
     b = np.linalg.solve((weight**2 * covariance).sum(axis=2).T, (weight * rest).sum(axis=1).T[..., None])[..., 0].T
-    v = np.array(root.standardised(x, pull + weight * b[:, None]))  # type: ignore[arg-type]
+    v = np.array(root.standardised(x, pull + weight * b[:, None]))
     return np.log(root.pivots).mean(axis=1).sum() - np.log((v**2).mean(axis=1) + 1e-300).sum(), b
 
 
@@ -260,5 +260,5 @@ def retune(effects: Effects, values: np.ndarray, watched: np.ndarray, h: np.ndar
             if score > best and np.isfinite(b).all():
                 best, values[effects.h], values[effects.b] = score, damping * h, b
         x, pull, precision, weight = _unpacked(effects, watched)
-        root = _Root(precision, weight * values[effects.h][:, :, None], np.sqrt)  # type: ignore[arg-type]
-        return np.hstack(root.standardised(x, pull + weight * values[effects.b][:, None]))  # type: ignore[arg-type]
+        root = _Root(precision, weight * values[effects.h][:, :, None], np.sqrt)
+        return np.hstack(root.standardised(x, pull + weight * values[effects.b][:, None]))

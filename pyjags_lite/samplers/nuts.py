@@ -80,7 +80,14 @@ def propose(joint: Joint, block: Sequence[Free], summed: Summed) -> Nuts:
     redraw = (Sweep(summed.redraws), len(summed.redraws))
     layout = (watched.astype(np.int32), len(watched), slots.reserve(h.TUNING_SIZE, 0), metric, work)
     plan = h.Plan(
-        len(coordinates), size, coordinates.astype(np.int32), objective.log_density, *programs, *layout, *redraw
+        len(coordinates),
+        len(plain),
+        size,
+        coordinates.astype(np.int32),
+        objective.log_density,
+        *programs,
+        *layout,
+        *redraw,
     )  # type: ignore[call-arg, arg-type]
     reason = "the density is smooth in these nodes, so its gradient can move them all at once"
     if effects:

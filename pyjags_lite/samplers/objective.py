@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class Objective:
 
 def _fused(steps: Iterable[Step]) -> list[list[Step]]:
     """Definitions of one level and length share a kernel, and so their common subexpressions."""
-    groups: dict[Hashable, list[Step]] = {}
+    groups: dict[Any, list[Step]] = {}
     for step in steps:
         plain = isinstance(step, Definition) and isinstance(step.level, int)
         groups.setdefault((step.level, step.rows) if plain else step, []).append(step)

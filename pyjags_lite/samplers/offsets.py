@@ -71,4 +71,4 @@ def find_view(joint: Joint, effects: np.ndarray, excluded: np.ndarray) -> View:
         for atom, mean in means.items()
         if atom is not ONE and goes_with_effect(atom)
     )
-    return View(*gains.values(), offset)
+    return View(gains.popitem()[1], offset)

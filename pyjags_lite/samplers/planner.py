@@ -10,7 +10,17 @@ import numpy as np
 from pyjags_lite.graph.densities import Free
 from pyjags_lite.graph.joint import Joint
 from pyjags_lite.native.memory import State
-from pyjags_lite.samplers import abundance, conjugate, conjugate_arrays, enumeration, indicators, nuts, slicing, summing
+from pyjags_lite.samplers import (
+    abundance,
+    conjugate,
+    conjugate_arrays,
+    enumeration,
+    exchange,
+    indicators,
+    nuts,
+    slicing,
+    summing,
+)
 from pyjags_lite.samplers.conditional import shares
 from pyjags_lite.samplers.neighbourhood import Neighbourhood
 from pyjags_lite.samplers.update import Declined, Update
@@ -36,6 +46,15 @@ def gibbs_updates(joint: Joint, groups: Iterable[Free], only_conjugate: bool = F
         elif not only_conjugate:
             updates.append(slicing.propose(around, found, offer.reason))
     return updates
+
+
+def _exchanges(joint: Joint) -> list[Update]:
+    return [offer for terms in joint.sums if not isinstance(offer := exchange.propose(joint, terms), Declined)]
+
+
+def plain_updates(joint: Joint) -> list[Update]:
+    """A sweep that leaves the model as written, and uses no gradients."""
+    return gibbs_updates(joint, joint.free) + _exchanges(joint)
 
 
 def _without(groups: Iterable[Free], excluded: np.ndarray) -> list[Free]:
@@ -92,7 +111,7 @@ def automatic_updates(joint: Joint) -> list[Update]:
         block = _without(block, _marked(joint, [free for update in updates for free in update.moves]))
     planned = _marked(joint, [*block, *summed.free, *[free for update in updates for free in update.moves]])
     updates += gibbs_updates(joint, _without(joint.free, planned))
-    updates = _paired(joint, updates)
+    updates = _paired(joint, updates) + _exchanges(joint)
     if block or summed.free:
         updates.append(together := nuts.propose(joint, block, summed))
         together.alone = len(updates) == 1

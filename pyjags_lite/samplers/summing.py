@@ -62,7 +62,7 @@ class _Nodes:
         slots = np.concatenate([free.slots for free in groups])
         order = np.argsort(slots)
         self.slots = slots[order]
-        self.limits = np.hstack([free.limits for free in groups])[:, order]  # type: ignore[type-var, arg-type]
+        self.limits = np.hstack([free.limits for free in groups if free.limits is not None])[:, order]
         self.group = np.repeat(np.arange(len(groups)), [len(free.slots) for free in groups])[order]
         self.values = [_values(free) for free in groups]
         self.number = np.full(joint.graph.space.slots.size, -1)
@@ -205,36 +205,36 @@ class _Summer:
             self.summed.factors.append((data(np.bincount(labels)) * load(space.store(top, distinct)), distinct))
             for cell, expr in zip(table, cells, strict=True):
                 space.define(slots := space.slots.new(distinct), data(0) if expr.value == -INF else ops.exp(expr - top))
-                (own if len(key) == 1 else moves)[(members, *cell)] = slots[labels]
+                np.moveaxis(own if len(key) == 1 else moves, 0, -1)[cell][members] = slots[labels]
         return own, moves, range(begin, space.slots.size)
+
+    def _number_links(self, kind: np.ndarray, preceding: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+        """Each node's link and chain, and a node for each link, by its distance from the end.
+
+        Nodes share a link if they are of one kind, and so are all that follow them.
+        """
+        following, count = self._nodes.following, 0
+        link_of, chain_of = np.zeros(len(kind), np.intp), np.arange(len(kind))
+        examples: list[np.ndarray] = []
+        layer = (following < 0).nonzero()[0]
+        while len(layer):
+            if examples:
+                chain_of[layer] = chain_of[following[layer]]
+            labels, distinct = np.arange(len(layer)), len(layer)
+            if len(examples) < _DEEPEST_SHARED:
+                labels, distinct = label_rows([kind[layer], link_of[following[layer]]], len(layer))
+            link_of[layer], count = count + labels, count + distinct
+            examples.append(layer[representatives(labels, distinct)])
+            layer = preceding[layer][preceding[layer] >= 0]
+        return link_of, chain_of, examples
 
     def _link(self, own: np.ndarray, moves: np.ndarray, inputs: range) -> None:
         nodes, space, k = self._nodes, self._space, self._width
         following, count = nodes.following, len(nodes.slots)
         preceding = np.full(count, -1)
         preceding[following[following >= 0]] = (following >= 0).nonzero()[0]
-        # Number the links from the chains' ends backwards, merging the nodes whose tails agree.
-        kind = label_rows([own[:, 0], moves[:, 0, 0]], count)[0]
-        link_of, chain_of, layer, examples, total_links = (
-            np.zeros(count, np.intp),
-            np.arange(count),
-            (following < 0).nonzero()[0],
-            [],
-            0,
-        )
-        while len(layer):
-            if examples:
-                chain_of[layer] = chain_of[following[layer]]
-            share = len(examples) < _DEEPEST_SHARED
-            labels, distinct = (
-                label_rows([kind[layer], link_of[following[layer]]], len(layer))
-                if share
-                else (np.arange(len(layer)), len(layer))
-            )
-            link_of[layer], total_links = total_links + labels, total_links + distinct
-            examples.append(layer[representatives(labels, distinct)])
-            layer = preceding[layer][preceding[layer] >= 0]
-        example, ends = np.concatenate(examples), len(examples[0])
+        link_of, chain_of, examples = self._number_links(label_rows([own[:, 0], moves[:, 0, 0]], count)[0], preceding)
+        example, ends, total_links = np.concatenate(examples), len(examples[0]), sum(map(len, examples))
         outputs = space.slots.new(1 + (total_links - ends) * k, None if total_links > ends else 0)
         belief = np.vstack([own[example[:ends]], outputs[1:].reshape(-1, k)])
         tables = [

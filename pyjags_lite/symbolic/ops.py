@@ -100,7 +100,7 @@ equal = _test("equal", np.equal, "fcmp oeq {T} {0}, {1}",
               lambda a, b: (0.0, float(a.low <= b.high and b.low <= a.high), True))
 both = _test("both", np.logical_and, "and {B} {t[0]}, {t[1]}")
 either = _test("either", np.logical_or, "or {B} {t[0]}, {t[1]}")
-where = primitive("where", np.where, llvm="select {B} {t[0]}, {T} {1}, {T} {2}", bounds=bounds.either_branch)
+where: Primitive = primitive("where", np.where, llvm="select {B} {t[0]}, {T} {1}, {T} {2}", bounds=bounds.either_branch)
 # 0 where a condition holds and -Inf elsewhere: the wall that validity and support put in a log density.
 wall = primitive("wall", lambda holds: np.where(holds, 0.0, -INF), expansion=lambda holds: where(holds, 0, -INF),
                  partials=lambda y, holds: (0,), bounds=lambda holds: (-INF, 0.0, False))
@@ -126,7 +126,7 @@ power = _libm("pow", np.power, 2, partials=lambda y, a, b: (b * a ** (b - 1), y 
 softplus = primitive("softplus", partial(np.logaddexp, 0.0), cost=50, partials=lambda y, a: (ilogit(a),),
                      expansion=lambda a: where(a < 0, 0, a) + log1p(_decay(a)),
                      bounds=lambda a: (bounds.TINY if a.finite else 0.0, INF, a.finite))
-ilogit = primitive("ilogit", _scipy("expit"), cost=30, partials=lambda y, a: (y * ilogit(-a),),
+ilogit: Primitive = primitive("ilogit", _scipy("expit"), cost=30, partials=lambda y, a: (y * ilogit(-a),),
                    expansion=lambda a: where(a < 0, _decay(a), 1) * (1 / (1 + _decay(a))),
                    bounds=bounds.probability)
 icloglog = primitive("icloglog", lambda a: -np.expm1(-np.exp(a)), cost=50, expansion=lambda a: -expm1(-exp(a)),
@@ -137,13 +137,13 @@ log_ndtr = special("log_ndtr", 150, partials=lambda y, a: (exp(-0.5 * square(a) 
 ndtri = special("ndtri", 100, partials=lambda y, a: (exp(0.5 * square(y) + HALF_LOG_TWO_PI),))
 lgamma = special("gammaln", 80, partials=lambda y, a: (digamma(a),),
                  bounds=lambda a: (-INF, INF, a.finite and a.low > 0))
-digamma = special("psi", 80, bounds=lambda a: (-INF, INF, a.finite and a.low > 0))
+digamma: Primitive = special("psi", 80, bounds=lambda a: (-INF, INF, a.finite and a.low > 0))
 
 sin = _libm("sin", np.sin, partials=lambda y, a: (cos(a),), bounds=bounds.within(-1, 1))
-cos = _libm("cos", np.cos, partials=lambda y, a: (-sin(a),), bounds=bounds.within(-1, 1))
+cos: Primitive = _libm("cos", np.cos, partials=lambda y, a: (-sin(a),), bounds=bounds.within(-1, 1))
 tan = _libm("tan", np.tan, partials=lambda y, a: (1 + square(y),))
 sinh = _libm("sinh", np.sinh, partials=lambda y, a: (cosh(a),), bounds=bounds.within(-INF, INF))
-cosh = _libm("cosh", np.cosh, partials=lambda y, a: (sinh(a),), bounds=bounds.within(1, INF))
+cosh: Primitive = _libm("cosh", np.cosh, partials=lambda y, a: (sinh(a),), bounds=bounds.within(1, INF))
 tanh = primitive("tanh", np.tanh, cost=40, partials=lambda y, a: (1 - square(y),), bounds=bounds.within(-1, 1),
                  expansion=lambda a: where(a < 0, 1, -1) * expm1(-2 * abs(a)) / (2 + expm1(-2 * abs(a))))
 asin = _libm("asin", np.arcsin, partials=lambda y, a: (1 / sqrt(1 - square(a)),))
