@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -47,6 +48,10 @@ class Definition:
         return self.slots
 
     def reads(self) -> list[Expr]:
+        return self._reads
+
+    @cached_property
+    def _reads(self) -> list[Expr]:
         return [node for node in walk([self.expr]) if reads_state(node)]
 
     def read(self) -> list[np.ndarray]:

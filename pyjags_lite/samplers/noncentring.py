@@ -45,6 +45,7 @@ _PRIORS: dict[str, Callable[..., tuple[Expr, Expr]]] = {
 }
 _DAMPINGS = (0.02, 0.15, 0.5, 1)
 _NORMAL_LIKE = ("dnorm", "dlnorm", "dt")
+_MOST_GROUPS = 64  # each takes a pass over the graph, and a generated file can have thousands
 _LONGEST_EFFECT, _DRAWS_TO_TUNE = 4, 100
 
 # Short vectors and matrices are nested sequences of expressions, or of arrays over draws and effects.
@@ -124,7 +125,7 @@ def find_effects(joint: Joint, block: Sequence[Free], summed: Sequence[Free]) ->
         absent[free.slots] = True
     priors = [
         prior
-        for free in block
+        for free in sorted(block, key=lambda free: -len(free.slots))[:_MOST_GROUPS]
         for prior in _priors(joint, free)
         if all(joint.is_current(slots) and not absent[slots].any() for slots in prior.link(View()).read())
     ]

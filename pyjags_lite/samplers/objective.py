@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,12 +16,13 @@ from pyjags_lite.native.memory import Slots
 from pyjags_lite.native.program import Instruction, Program, Statement
 from pyjags_lite.samplers.compression import Term, hoist, hoist_from_recursion, merge_rows, reduce_squares
 from pyjags_lite.symbolic import Expr, literal, load, substitute, total
+from pyjags_lite.symbolic.batches import concatenate, structure
 from pyjags_lite.symbolic.derivative import dependents, gradient
 from pyjags_lite.symbolic.expr import adjoint
 from pyjags_lite.symbolic.terms import ONE, inside_atoms, split_terms
 
 Summand = tuple[Expr, int]  # an expression, to be summed over this many rows
-_MOST_FUSED = 40
+_MOST_FUSED, _FEWEST_JOINED = 40, 12
 
 
 @dataclass
@@ -55,6 +56,16 @@ def _forward(group: list[Step]) -> Instruction:
     return Statement(group[0].rows, [Write(load(step.slots), step.expr) for step in group], group[0].level)  # type: ignore[union-attr]
 
 
+def _joined(factors: Iterable[Summand]) -> Iterator[Summand]:
+    """Many small factors of one structure, as a generated file has them, become one batch."""
+    alike: dict[Any, list[Summand]] = {}
+    for number, (expr, rows) in enumerate(factors):
+        alike.setdefault(structure(expr) if rows == 1 else number, []).append((expr, rows))
+    for group in alike.values():
+        exprs, counts = zip(*group, strict=True)
+        yield from [(concatenate(exprs, counts), sum(counts))] if len(group) >= _FEWEST_JOINED else group
+
+
 class _Builder:
     def __init__(self, slots: Slots, coordinates: np.ndarray, steps: Sequence[Step]) -> None:
         self._slots, self._coordinates = slots, coordinates
@@ -77,7 +88,7 @@ class _Builder:
     def _summands(self, factors: Iterable[Summand]) -> list[Summand]:
         """The factors' moving terms, compressed, and joined where they have as many rows."""
         by_rows: dict[int, list[Expr]] = {}
-        for expr, rows in factors:
+        for expr, rows in _joined(factors):
             moving = self._moving(expr)
             terms = split_terms(expr, moving)
             terms = split_terms(expr, moving, inside_atoms(terms))

@@ -8,8 +8,8 @@ import numpy as np
 
 from pyjags_lite.graph.joint import Joint
 from pyjags_lite.native.definitions import Definition
-from pyjags_lite.symbolic import Expr, data, literal, loads, ops, take, take_all, total, walk
-from pyjags_lite.symbolic.expr import leaves
+from pyjags_lite.symbolic import Expr, data, literal, ops, take, take_all, total, walk
+from pyjags_lite.symbolic.expr import LOAD, leaves
 from pyjags_lite.symbolic.terms import ONE, split_terms, unknown_nodes
 
 
@@ -40,8 +40,8 @@ def find_view(joint: Joint, effects: np.ndarray, excluded: np.ndarray) -> View:
         (step, leaf, rows)
         for step in [*joint.stored, *[factor for factor in joint.factors if factor.observed or factor.censored]]
         if isinstance(step, Definition)
-        for leaf in loads([step.expr])
-        if len(rows := (number[leaf.column(step.rows)] >= 0).nonzero()[0])
+        for leaf in step.reads()
+        if leaf.op is LOAD and len(rows := (number[leaf.column(step.rows)] >= 0).nonzero()[0])
     ]
     if not uses:
         return View()
