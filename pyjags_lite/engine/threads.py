@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+from pyjags_lite.syntax.collector import collector_paused
+
 _DEFERRED = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGALRM") if hasattr(signal, name)]
 
 
@@ -39,7 +41,7 @@ if hasattr(os, "register_at_fork"):
 @contextmanager
 def building() -> Iterator[None]:
     """Expressions are interned for the whole process, so one thread at a time builds them."""
-    with _shared.builder:
+    with _shared.builder, collector_paused():
         yield
 
 

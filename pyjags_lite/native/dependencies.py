@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import graphlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -133,21 +134,24 @@ class Dependencies:
 
 def generations(needs: Sequence[Iterable[int]]) -> list[list[list[int]]]:
     """Items that need each other are grouped, and each group comes in the generation after all that it needs."""
-    from scipy.sparse.csgraph import connected_components
-
     needs = [list(needed) for needed in needs]
-    pairs = np.array([(other, item) for item, needed in enumerate(needs) for other in needed], np.int32).reshape(-1, 2)
-    group_of: Any = range(len(needs))
-    if (pairs[:, 0] > pairs[:, 1]).any():
-        group_of = connected_components(_adjacency(pairs[:, 0], pairs[:, 1], len(needs)), connection="strong")[
-            1
-        ].tolist()
+    try:
+        return _sorted_groups(needs, range(len(needs)))
+    except graphlib.CycleError:
+        from scipy.sparse.csgraph import connected_components  # slow to import, and seldom needed
+
+        pairs = np.array([(other, item) for item, needed in enumerate(needs) for other in needed], np.int32)
+        return _sorted_groups(
+            needs,
+            connected_components(_adjacency(pairs[:, 0], pairs[:, 1], len(needs)), connection="strong")[1].tolist(),
+        )
+
+
+def _sorted_groups(needs: Sequence[Iterable[int]], group_of: Sequence[int]) -> list[list[list[int]]]:
     members: dict[int, list[int]] = {}
     for item, group in enumerate(group_of):
         members.setdefault(group, []).append(item)
-    from graphlib import TopologicalSorter
-
-    sorter = TopologicalSorter(
+    sorter = graphlib.TopologicalSorter(
         {
             group: {group_of[other] for item in items for other in needs[item]} - {group}
             for group, items in members.items()
