@@ -257,12 +257,16 @@ CASES = {
         {"s": 25},
         {"a": np.arange(26)},
         lambda a: betaln(a + 2, 32 - a) - gammaln(a + 1) - gammaln(31 - a) + poisson(25 - a, 9),
+        "slice",
+        "slice",
     ),
     "observed sum of reals": Exact(
         "a ~ dgamma(2, 1)  b ~ dgamma(3, 2)  s ~ dsum(a, b)",
         {"s": 4},
         {"a": between(0, 4)},
         lambda a: np.log(a) + a + 2 * np.log(4 - a),
+        "NUTS",
+        "slice",
     ),
     "integer slice in lockstep": Exact(
         "for (i in 1:40) { n[i] ~ dnegbin(0.1, 3)  y[i] ~ dnorm(sqrt(n[i]), 1) }  last <- n[40]",
@@ -318,14 +322,14 @@ def test_each_kind_of_path_is_exact(name, duration, monkeypatch):
         assert bool(chains.updates[-1].surface(state).tuning[hamiltonian.DURATION]) == bool(duration)
 
 
-def test_a_dropped_jacobian_is_caught(monkeypatch):
+def test_a_jacobian_that_is_a_tenth_too_weak_is_caught(monkeypatch):
     build = noncentring._effects
 
-    def without_jacobian(*arguments):
+    def weakened(*arguments):
         effects = build(*arguments)
         effects.log_jacobian *= 0.9
         return effects
 
-    monkeypatch.setattr(noncentring, "_effects", without_jacobian)
+    monkeypatch.setattr(noncentring, "_effects", weakened)
     with pytest.raises(WrongPosterior):
         CASES["effects with offsets"].check("auto")

@@ -26,6 +26,8 @@ LAWS = [
     ("dbin({unit}, 3)", "count"),
     ("dpois(2 * {positive})", "count"),
     ("dbin({unit}, 3 + {count})", "count"),
+    ("dcat(P[1 + {bit}, ])", "category"),
+    ("dcat(P[{category}, ])", "category"),
 ]
 FORMS = {
     "real": [
@@ -41,20 +43,35 @@ FORMS = {
         "({count} / 3)",
         "step({real})",
         "pair[1 + {bit}]",
+        "triple[{category}]",
     ],
-    "positive": ["{positive}", "{positive}", "exp({real} / 3)", "({positive} * (1 + {bit}))", "(0.5 + {unit})"],
+    "positive": [
+        "{positive}",
+        "{positive}",
+        "exp({real} / 3)",
+        "({positive} * (1 + {bit}))",
+        "(0.5 + {unit})",
+        "rates[{category}]",
+    ],
     "unit": ["{unit}", "ilogit({real})", "phi({real} / 2)", "(0.2 + 0.6 * {bit})", "({unit} * {unit})"],
     "bit": ["{bit}"],
     "count": ["{count}"],
+    "category": ["{category}"],
 }
-CONSTANTS = {"real": "0.3", "positive": "1.2", "unit": "0.4", "bit": "1", "count": "2"}
+CONSTANTS = {"real": "0.3", "positive": "1.2", "unit": "0.4", "bit": "1", "count": "2", "category": "1"}
 DATA = {
     "real": [0.4, -0.8, 1.9, 0.1, 1.2, 2.2],
     "positive": [0.6, 0.9, 1.1, 0.7, 1.0, 0.8],
     "unit": [0.2, 0.7, 0.5, 0.9, 0.4, 0.6],
     "bit": [0, 1, 1, 0, 1, 1],
     "count": [0, 2, 1, 3, 1, 2],
+    "category": [1, 3, 3, 2, 1, 3],
 }
+# What subscripts choose among. The last row of P is no Dirichlet node.
+TABLES = """for (j in 1:2) { pair[j] ~ dnorm(j - 1, 2)  P[j, 1:3] ~ ddirch(rep(j, 3)) }
+for (j in 1:3) { P[3, j] <- exp(pair[1] * j / 2) / 3  rates[j] ~ dgamma(3 + j, 4) }
+triple[1:3] ~ dmnorm(rep(0.5, 3), W)  W ~ dwish(unity, 7)
+for (j in 1:3) { for (k in 1:3) { unity[j, k] <- 4 * equals(j, k) } }"""
 
 
 class Filler:
@@ -86,7 +103,7 @@ def models(draw):
 
         return template.format_map(Filler(formula))
 
-    lines, data, watched = ["for (j in 1:2) { pair[j] ~ dnorm(j - 1, 2) }"], {}, []
+    lines, data, watched = [TABLES], {}, ["pair[1]", "P[1,1]", "triple[1]", "rates[1]"]
     for name in "abc"[: draw(st.integers(2, 3))]:
         template, kind = pick(LAWS)
         lines.append(f"{name} ~ {law(template, False)}")
@@ -112,6 +129,10 @@ def models(draw):
         template, kind = pick(LAWS)
         lines.append(f"for (i in 1:{ROWS}) {{ {name}[i] ~ {law(template, True)} }}")
         data[name] = DATA[kind]
+        if kind == "real" and random.random() < 0.3:
+            lines.append(f"for (i in 1:{ROWS}) {{ {name}c[i] ~ dinterval({name}[i], 1.5) }}")
+            above = np.greater(DATA[kind], 1.5)
+            data |= {name: np.where(above, np.nan, DATA[kind]), f"{name}c": above * 1}
     code = "\n".join(lines)
     return code, data | ({"x": COVARIATE} if "x[i]" in code else {}), watched
 
