@@ -149,6 +149,20 @@ def find_effects(joint: Joint, block: Sequence[Free], summed: Sequence[Free]) ->
     return effects
 
 
+def keeps_a_funnel(joint: Joint, block: Sequence[Free], summed: Sequence[Free]) -> bool:
+    """Whether some effects need rescaling, and cannot have it because their prior reads a node that is summed out."""
+    if not summed:
+        return False
+    moved = joint.dependencies.descendants(*[free.slots for free in block])
+    absent = np.concatenate([free.slots for free in summed])
+    for prior in (prior for free in block for prior in _priors(joint, free)):
+        spread = Definition(prior.slots[0], total(entry for row in prior.precision for entry in row))
+        if any(moved[slots].any() for slots in spread.read()):
+            if any(np.isin(slots, absent).any() for slots in prior.link(View()).read()):
+                return True
+    return False
+
+
 def _data_precision(joint: Joint, prior: _Prior, excluded: np.ndarray) -> Expr:
     """The precision that all the observations below the effects share, or 1."""
     below = joint.dependencies.descendants(prior.slots.ravel())
@@ -169,6 +183,14 @@ def _data_precision(joint: Joint, prior: _Prior, excluded: np.ndarray) -> Expr:
     return precision if usable else literal(1)
 
 
+def _is_barely_truncated(nodes: Nodes) -> bool:
+    """Bounds such as T(0.001, 0.999), written to keep JAGS off the ends, leave a coordinate much as it was."""
+    lower, upper = nodes.truncation
+    name = nodes.distribution.name
+    near_zero = lower is None or (name in ("dbeta", "dgamma") and lower.known and lower.facts.high <= 0.01)
+    return near_zero and (upper is None or (name == "dbeta" and upper.known and upper.facts.low >= 0.99))
+
+
 def _priors(joint: Joint, free: Free) -> Iterator[_Prior]:
     nodes, inline = free.nodes, joint.inliner.expression
     name, size = nodes.distribution.name, len(nodes.slots)
@@ -176,7 +198,7 @@ def _priors(joint: Joint, free: Free) -> Iterator[_Prior]:
         mu, tau = nodes.parameters
         precision = [[inline(tau[min(i, j) * size + max(i, j)]) for j in range(size)] for i in range(size)]
         yield _Prior(nodes.variable.name, nodes.slots, [inline(mu[i]) for i in range(size)], precision)
-    elif name in _PRIORS and not (nodes.censoring.ends or nodes.truncation.ends):
+    elif name in _PRIORS and not nodes.censoring.ends and _is_barely_truncated(nodes):
         rows = np.searchsorted(nodes.slots[0], free.elements)
         first, *others = [take(parameter.expr, rows) for parameter in nodes.parameters]
         for part in joint.inliner.inline([Definition(np.arange(len(rows)), first)]):

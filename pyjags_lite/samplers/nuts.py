@@ -18,7 +18,7 @@ from pyjags_lite.native.program import Program
 from pyjags_lite.native.runtime import Packed
 from pyjags_lite.samplers import hamiltonian as h
 from pyjags_lite.samplers.metric import estimate_metric
-from pyjags_lite.samplers.noncentring import Effects, find_effects
+from pyjags_lite.samplers.noncentring import Effects, find_effects, keeps_a_funnel
 from pyjags_lite.samplers.objective import build_objective
 from pyjags_lite.samplers.summing import Summed
 from pyjags_lite.samplers.surface import BUDGET, Surface
@@ -30,6 +30,7 @@ from pyjags_lite.symbolic.derivative import reads_state
 _EARLY, _LAST_METRIC = 0.15, 0.65
 _MOST_RECORDED = 300
 _MOST_DIVERGENT, _MOST_LEAPFROGS = 0.02, 40  # for each iteration; past either, Gibbs moves are added
+_FINEST = 27
 _SHARE, _LONGEST_PERIOD = 6, 10
 _NUTS_ACCEPTANCE, _ACCEPTANCE = 0.8, 0.9
 _EASY_LEAPFROGS = 8  # NUTS paths this short show that the metric fits
@@ -93,7 +94,8 @@ def propose(joint: Joint, block: Sequence[Free], summed: Summed) -> Nuts:
     if effects:
         names = ", ".join(dict.fromkeys(group.name for group in effects))
         reason += f"; the effects {names} are rescaled by their spread, to remove the funnel"
-    return Nuts("NUTS", reason, block, h.update, Packed(plan), effects, summed, _spreads(joint, effects)[coordinates])
+    held, in_funnel = _spreads(joint, effects)[coordinates], keeps_a_funnel(joint, block, summed.free)
+    return Nuts("NUTS", reason, block, h.update, Packed(plan), effects, summed, held, in_funnel)
 
 
 def _spreads(joint: Joint, effects: list[Effects]) -> np.ndarray:
@@ -122,6 +124,7 @@ class Nuts(Update):
     effects: list[Effects]
     summed: Summed
     held: np.ndarray  # marks the coordinates that must not be optimised
+    in_funnel: bool  # whose neck its steps are too long to enter, often with no divergence to show it
     alone: bool = False
     _records: dict[int, np.ndarray] = field(default_factory=dict)
 
@@ -141,7 +144,7 @@ class Nuts(Update):
 
     def struggles(self, state: State) -> bool:
         tuning = self.surface(state).tuning
-        return bool(
+        return self.in_funnel or bool(
             max(tuning[h.DIVERGENCES] / _MOST_DIVERGENT, tuning[h.LEAPFROGS] / _MOST_LEAPFROGS) > tuning[h.ITERATIONS]
         )
 
@@ -161,7 +164,8 @@ class Nuts(Update):
         self._records[id(state)] = records = np.zeros((length // every, width))
         tuning.view(np.int64)[h.RECORD] = records.ctypes.data
         tuning[[h.EVERY, h.CAPACITY, h.RECORDED]] = every, len(records), 0
-        tuning[[h.ITERATIONS, h.LEAPFROGS, h.DIVERGENCES]] = 0
+        tuning[[h.ITERATIONS, h.LEAPFROGS, h.DIVERGENCES, h.DEAD_ENDS]] = 0
+        tuning[h.FINEST] = _FINEST if progress == 1 else 1
         tuning[h.DEPTH] = 5 if progress < _EARLY else 7
         tuning[h.TARGET] = _ACCEPTANCE if tuning[h.DURATION] else _NUTS_ACCEPTANCE
         tuning[[h.AVERAGED, h.SHORTFALL, h.MEAN_LOG_STEP, h.ANCHOR]] = 0, 0, *[math.log(tuning[h.STEP])] * 2
@@ -181,6 +185,8 @@ class Nuts(Update):
         tuning = surface.tuning
         tuning.view(np.int64)[h.RECORD] = 0
         tuning[h.STEP] = math.exp(tuning[h.MEAN_LOG_STEP])
+        if tuning[h.DEAD_ENDS] > _MOST_DIVERGENT * tuning[h.ITERATIONS]:  # walls, which no step is fine enough for
+            tuning[h.FINEST] = 1
         records = self._records.pop(id(state))[: int(tuning[h.RECORDED])]
         if len(records) < 5 or not plan.count:
             return

@@ -174,6 +174,9 @@ CASES = {
         {"y": Y},
         {"s": SPREAD, "m": between(-5, 7)},
         lambda s, m: normal(m, 1) + sum(np.logaddexp(*[normal(y, m * z, np.hypot(s, 1)) for z in BIT]) for y in Y),
+        f"{SUMMED}; s: slice",
+        n_iter=100_000,
+        quantiles=(0.01, 0.05, 0.5, 0.95),
     ),
     "effects whose spread is summed out": Exact(
         """s ~ dunif(0, 4)
