@@ -34,6 +34,7 @@ POINTS, VECTORS = 4, 3 + 2 * MAX_DEPTH
 _DIVERGENCE = 1000.0
 _LONGEST_PATH = 5.0
 _LEAP_SHARE = 0.2
+_FAILURE, _REFINEMENT = 6.0, 3  # the change in energy at which a path is tried again, and in how many times the steps
 _LARGEST_STEP, _LARGEST_NUTS_STEP = 1.9, 1.2  # angles
 
 # The tuning block of a chain.
@@ -54,12 +55,14 @@ _LARGEST_STEP, _LARGEST_NUTS_STEP = 1.9, 1.2  # angles
     ITERATIONS,
     LEAPFROGS,
     DIVERGENCES,
+    DEAD_ENDS,  # paths that failed in steps of every size
+    FINEST,  # how many times as many steps a path may be given
     RECORD,  # while not 0, the address where every EVERY-th draw goes, up to CAPACITY of them
     EVERY,
     CAPACITY,
     RECORDED,
     TUNING_SIZE,
-) = range(21)
+) = range(23)
 
 
 class Plan(NamedTuple):
@@ -146,26 +149,48 @@ def _adopt(target: Pointer, source: Pointer, n: int) -> None:
 
 
 @native
-def _fixed_path(state: Pointer, plan: Plan, step: float) -> float:
-    n, current, tuning = plan.size, at(state, plan.work), at(state, plan.tuning)
-    end, start_energy = at(current, 5 * n + BLOCK), _energy(current, n)
-    copy(end, current, 5 * n + BLOCK)
-    # The duration varies, so that no direction comes back to where it began; whole steps then fill it.
-    duration = tuning[DURATION] * (0.8 + 0.4 * uniform(state))
-    count = min(max(1, int(duration / step + 0.85)), 1 << MAX_DEPTH)
-    kick = math.tan(min(step, duration / count) / 2)
+def _path_error(state: Pointer, plan: Plan, end: Pointer, start: Pointer, angle: float, count: int) -> float:
+    """Follow a path, backwards if the angle is negative, and return its change in energy."""
+    n, kick = plan.size, math.tan(angle / 2)
+    copy(end, start, 5 * n + BLOCK)
     for _ in range(count):
         _leapfrog(state, plan, end, kick)
         if not math.isfinite(end[5 * n]):
             break
-    error = _energy(end, n) - start_energy
-    # A huge gain is refused like a huge loss: it is more likely rounding error than a better place.
-    diverged = not abs(error) < _DIVERGENCE
-    tuning[DIVERGENCES] += diverged
-    acceptance = 0.0 if diverged else 1.0 if error <= 0 else math.exp(-error)
-    if acceptance == 1 or uniform(state) < acceptance:
-        _adopt(current, end, n)
-    return acceptance
+    return _energy(end, n) - _energy(start, n)
+
+
+@native
+def _fixed_path(state: Pointer, plan: Plan, step: float) -> float:
+    """A path that fails is tried again in finer steps, so that a chain can enter and leave a sharp corner.
+
+    The finer path counts only if the coarser ones fail from its end as well, which keeps detailed balance: a form
+    of delayed rejection (Modi, Barnett and Carpenter 2023).
+    """
+    n, current, tuning = plan.size, at(state, plan.work), at(state, plan.tuning)
+    end, spare = at(current, 5 * n + BLOCK), at(current, 2 * (5 * n + BLOCK))
+    # The duration varies, so that no direction comes back to where it began; whole steps then fill it.
+    duration = tuning[DURATION] * (0.8 + 0.4 * uniform(state))
+    count = min(max(1, int(duration / step + 0.85)), 1 << MAX_DEPTH)
+    angle, fineness = min(step, duration / count), 1
+    error = _path_error(state, plan, end, current, angle, count)
+    first_acceptance = 1.0 if error <= 0 else math.exp(-error) if error < _DIVERGENCE else 0.0
+    tuning[DIVERGENCES] += not abs(error) < _DIVERGENCE
+    while not abs(error) < _FAILURE and fineness < tuning[FINEST]:
+        fineness *= _REFINEMENT
+        error = _path_error(state, plan, end, current, angle / fineness, count * fineness)
+    if not abs(error) < _FAILURE:  # a huge gain too: it is more likely rounding error than a better place
+        tuning[DEAD_ENDS] += 1
+    elif error < exponential(state):
+        coarser = 1
+        while (
+            coarser < fineness
+            and not abs(_path_error(state, plan, spare, end, -angle / coarser, count * coarser)) < _FAILURE
+        ):
+            coarser *= _REFINEMENT
+        if coarser == fineness:
+            _adopt(current, end, n)
+    return first_acceptance
 
 
 @native
@@ -292,9 +317,7 @@ def update(state: Pointer, address: int) -> None:
     for i in range(plan.count):
         current[i] /= state[plan.metric + i]
     _inverse_mass_times(state, plan, at(current, n), current)
-    # A varied step avoids resonance, and a rare small one gets the chain out of a tight corner.
-    luck = uniform(state)
-    step = tuning[STEP] * (0.25 if luck < 0.01 else 0.8 + 0.3 * luck)
+    step = tuning[STEP] * (0.8 + 0.3 * uniform(state))  # varied, to avoid resonance
     acceptance = _fixed_path(state, plan, step) if tuning[DURATION] else _no_u_turn(state, plan, step)
     tuning[ITERATIONS] += 1
     elsewhere = False  # than where the density was last evaluated
