@@ -16,7 +16,7 @@ _SMALLEST_BELIEF = 1e-50
 
 
 class Links(NamedTuple):
-    """Tables of slots are padded to ``values`` with the slot that holds zero."""
+    """Tables of slots are padded to ``values`` with the slot that holds zero, or its log."""
 
     origin: Word  # the first slot of the routine's input
     values: Word
@@ -28,6 +28,7 @@ class Links(NamedTuple):
     following: Word  # the next link
     uses: Word  # how many nodes have each link
     scales: Word  # the first slot of what each belief was multiplied by
+    work: Word  # the first of ``values`` slots
 
 
 class Draws(NamedTuple):
@@ -36,7 +37,6 @@ class Draws(NamedTuple):
     nodes: Word
     link_of: Word
     lowest: Word  # value of each node
-    work: Word
 
 
 @native_inline
@@ -109,7 +109,7 @@ def sum_chains_back(x: Pointer, y: Pointer, dx: Pointer, dy: Pointer, address: i
 
 @native_inline
 def _redraw(state: Pointer, draws: Draws, links: Links, k: int) -> None:
-    sums, previous, chosen = at(state, draws.work), -1, 0
+    sums, previous, chosen = at(state, links.work), -1, 0
     for node in range(draws.count):
         link, total, largest = slots(draws.link_of)[node], 0.0, 0.0
         for value in range(k):

@@ -149,16 +149,16 @@ def find_effects(joint: Joint, block: Sequence[Free], summed: Sequence[Free]) ->
     return effects
 
 
-def keeps_a_funnel(joint: Joint, block: Sequence[Free], summed: Sequence[Free]) -> bool:
-    """Whether some effects need rescaling, and cannot have it because their prior reads a node that is summed out."""
-    if not summed:
-        return False
+def keeps_a_funnel(joint: Joint, block: Sequence[Free], effects: Sequence[Effects]) -> bool:
+    """Whether some effects need rescaling and cannot have it: they are truncated, say, or read a summed-out node."""
     moved = joint.dependencies.descendants(*[free.slots for free in block])
-    absent = np.concatenate([free.slots for free in summed])
-    for prior in (prior for free in block for prior in _priors(joint, free)):
-        spread = Definition(prior.slots[0], total(entry for row in prior.precision for entry in row))
-        if any(moved[slots].any() for slots in spread.read()):
-            if any(np.isin(slots, absent).any() for slots in prior.link(View()).read()):
+    rescaled = np.concatenate([np.zeros(0, int), *[group.replaced.ravel() for group in effects]])
+    for free in sorted(block, key=lambda free: -len(free.slots))[:_MOST_GROUPS]:
+        name = free.nodes.distribution.name
+        has_spread = name in _PRIORS or (name == "dmnorm" and len(free.nodes.slots) <= _LONGEST_EFFECT)
+        if has_spread and not np.isin(free.slots, rescaled).all():
+            spread = joint.inliner.expression(free.nodes.parameters[1].expr)
+            if any(moved[slots].any() for slots in Definition(free.slots, spread).read()):
                 return True
     return False
 

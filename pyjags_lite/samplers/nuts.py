@@ -89,12 +89,12 @@ def propose(joint: Joint, block: Sequence[Free], summed: Summed) -> Nuts:
         *programs,
         *layout,
         *redraw,
-    )  # type: ignore[call-arg, arg-type]
+    )
     reason = "the density is smooth in these nodes, so its gradient can move them all at once"
     if effects:
         names = ", ".join(dict.fromkeys(group.name for group in effects))
         reason += f"; the effects {names} are rescaled by their spread, to remove the funnel"
-    held, in_funnel = _spreads(joint, effects)[coordinates], keeps_a_funnel(joint, block, summed.free)
+    held, in_funnel = _spreads(joint, effects)[coordinates], keeps_a_funnel(joint, block, effects)
     return Nuts("NUTS", reason, block, h.update, Packed(plan), effects, summed, held, in_funnel)
 
 

@@ -9,17 +9,18 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyjags_lite.graph.densities import Factor, Free
 from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.library.workspace import Workspace, combine
 from pyjags_lite.native.definitions import Routine, RoutineCall, Step, slots_read
-from pyjags_lite.native.memory import ZERO_SLOT
+from pyjags_lite.native.memory import CONSTANT_SLOTS
 from pyjags_lite.native.runtime import Packed
-from pyjags_lite.samplers import chains
+from pyjags_lite.samplers import chains, log_chains
 from pyjags_lite.samplers.objective import Summand
 from pyjags_lite.samplers.update import Update
 from pyjags_lite.symbolic import INF, Expr, Facts, data, load, ops, substitute, take, take_all, total, walk
@@ -30,7 +31,7 @@ from pyjags_lite.symbolic.terms import split_terms, unknown_nodes
 _MOST_VALUES, _MOST_CELLS = 16, 64
 _MOST_INLINED_ROWS = 4
 _DEEPEST_SHARED = 100
-_CHAINS = Routine("forward algorithm", chains.sum_chains, chains.sum_chains_back)
+_MOST_MILD_FACTORS = 80  # in a chain: even at odds of 5,000 each, their product is still a double
 _WEIGHT = Facts(0, INF, True, True)
 
 
@@ -97,6 +98,23 @@ class _Nodes:
         )
         return np.concatenate([first[forked], last[forked]])
 
+    def need_logs(self) -> bool:
+        """Whether the odds between two states of a chain could leave the range of a double."""
+        if (self.following < 0).all():
+            return False
+        end = np.where(self.following < 0, np.arange(len(self.slots)), self.following)
+        while (end[end] != end).any():
+            end = end[end]
+        touched = [touch for touch in self.touches if (touch.first >= 0).any()]
+        mild = all(
+            isinstance(t.factor.origin, Nodes) and t.factor.origin.distribution.name in ("dbern", "dcat")
+            for t in touched
+        )
+        return (
+            not mild
+            or np.bincount(end[np.concatenate([t.first[t.first >= 0] for t in touched])]).max() > _MOST_MILD_FACTORS
+        )
+
 
 def _values(free: Free) -> int:
     return 0 if free.limits is None else int(min((free.limits[1] - free.limits[0]).max() + 1, 1e9))
@@ -129,7 +147,7 @@ def propose(joint: Joint, discrete: Sequence[Free]) -> Summed:
 class _Summer:
     def __init__(self, joint: Joint, nodes: _Nodes) -> None:
         self._joint, self._nodes, self._space = joint, nodes, Workspace(joint.graph.space.slots)
-        self._width = max(nodes.values)
+        self._width, self._in_logs = max(nodes.values), nodes.need_logs()
         self.summed = Summed([], nodes.groups, self._space.steps)
         # What each factor contributes to the table of a group, or of a pair of groups, keyed by the first node.
         parts: dict[tuple[int, ...], list[tuple[_Touch, np.ndarray]]] = {
@@ -195,16 +213,19 @@ class _Summer:
     ) -> tuple[np.ndarray, np.ndarray, range]:
         """Slots of the likelihoods (node, value) and (node, value, next value), and the range that they lie in."""
         space, count = self._space, len(self._nodes.slots)
-        own, moves = np.full((count, self._width), ZERO_SLOT), np.full((count, self._width, self._width), ZERO_SLOT)
+        impossible = CONSTANT_SLOTS[-INF if self._in_logs else 0.0]
+        own, moves = np.full((count, self._width), impossible), np.full((count, self._width, self._width), impossible)
         begin = space.slots.size
         for key, table in tables.items():
             members = self._members(key)
             labels, distinct = label_leaves(table.values(), len(members), 0.7 * len(members))
             cells = take_all(list(table.values()), representatives(labels, distinct))
-            top = ops.steady(combine(ops.maximum, cells))
-            self.summed.factors.append((data(np.bincount(labels)) * load(space.store(top, distinct)), distinct))
+            if not self._in_logs:
+                top = ops.steady(combine(ops.maximum, cells))
+                self.summed.factors.append((data(np.bincount(labels)) * load(space.store(top, distinct)), distinct))
+                cells = [data(0) if expr.value == -INF else ops.exp(expr - top) for expr in cells]
             for cell, expr in zip(table, cells, strict=True):
-                space.define(slots := space.slots.new(distinct), data(0) if expr.value == -INF else ops.exp(expr - top))
+                space.define(slots := space.slots.new(distinct), expr)
                 np.moveaxis(own if len(key) == 1 else moves, 0, -1)[cell][members] = slots[labels]
         return own, moves, range(begin, space.slots.size)
 
@@ -237,31 +258,32 @@ class _Summer:
         example, ends, total_links = np.concatenate(examples), len(examples[0]), sum(map(len, examples))
         outputs = space.slots.new(1 + (total_links - ends) * k, None if total_links > ends else 0)
         belief = np.vstack([own[example[:ends]], outputs[1:].reshape(-1, k)])
-        tables = [
-            np.ascontiguousarray(t, np.int32)
-            for t in (own[example], moves[example], belief, link_of[following[example]])
-        ]
-        uses, scales = np.bincount(link_of).astype(float), space.slots.reserve(total_links, 1)
-        links = Packed(chains.Links(inputs.start, k, ends, total_links, *tables, uses, scales))  # type: ignore[call-arg, arg-type]
-        if total_links > ends:
-            space.steps.append(
-                RoutineCall(_CHAINS, np.array([inputs.start]), outputs[:1], len(inputs), len(outputs), links.address)
-            )
-        heads, weights = np.unique(link_of[preceding < 0], return_counts=True)
-        likelihood = total(load(slots, _WEIGHT) for slots in belief[heads].T)
-        self.summed.factors += [(data(weights) * ops.log(likelihood), len(heads)), (space.read(outputs[:1]), 1)]
-        order = np.argsort(chain_of, kind="stable")
-        layout = (
-            nodes.slots[order].astype(np.int32),
-            link_of[order].astype(np.int32),
-            nodes.limits[0, order],
-            space.slots.reserve(k, 0),
-        )
+        tables = (own[example], moves[example], belief, link_of[following[example]])
+        own, moves, belief, later = (np.ascontiguousarray(table, np.int32) for table in tables)
+        scratch = (space.slots.reserve(total_links, 1), space.slots.reserve(k, 0))
+        uses = np.bincount(link_of).astype(float)
+        links = Packed(chains.Links(inputs.start, k, ends, total_links, own, moves, belief, later, uses, *scratch))
+        routines: Any = log_chains if self._in_logs else chains
         method, reason = "summed out, then redrawn", "each has few values and meets no other such node in a factor"
         if total_links > ends:
-            method, reason = (
-                "forward filtering, backward sampling",
-                "they form chains, which are summed out and then redrawn whole",
-            )
-        redraw = Update(method, reason, nodes.groups, chains.redraw, Packed(chains.Draws(links, count, *layout)))  # type: ignore[call-arg, arg-type]
-        self.summed.redraws.append(redraw)
+            method = "forward filtering, backward sampling"
+            reason = "they form chains, which are summed out and then redrawn whole"
+            routine = Routine("forward algorithm", routines.sum_chains, routines.sum_chains_back)
+            sizes = (len(inputs), len(outputs), links.address)
+            space.steps.append(RoutineCall(routine, np.array([inputs.start]), outputs[:1], *sizes))
+        heads, weights = np.unique(link_of[preceding < 0], return_counts=True)
+        self.summed.factors += [
+            (data(weights) * self._log_sum(belief[heads].T), len(heads)),
+            (space.read(outputs[:1]), 1),
+        ]
+        order = np.argsort(chain_of, kind="stable")
+        draws = chains.Draws(
+            links, count, nodes.slots[order].astype(np.int32), link_of[order].astype(np.int32), nodes.limits[0, order]
+        )
+        self.summed.redraws.append(Update(method, reason, nodes.groups, routines.redraw, Packed(draws)))
+
+    def _log_sum(self, beliefs: np.ndarray) -> Expr:
+        if not self._in_logs:
+            return ops.log(total(load(slots, _WEIGHT) for slots in beliefs))
+        top = ops.steady(combine(ops.maximum, list(map(load, beliefs))))
+        return top + ops.log(total(ops.exp(load(slots) - top) for slots in beliefs))

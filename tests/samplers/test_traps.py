@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from sampler_harness import Exact, WrongPosterior, assert_mean, assert_same_law, between, fit, runs
+from sampler_harness import Exact, assert_mean, assert_same_law, between, fit, runs
 from scipy import stats
 from scipy.special import betaln, gammaln, polygamma
 
@@ -251,11 +251,6 @@ def test_the_posterior_is_exact(name, samplers):
     CASES[name].check(samplers)
 
 
-@pytest.mark.xfail(
-    strict=True,
-    raises=WrongPosterior,
-    reason="the forward algorithm drops a state that is exp(745) times less likely than another",
-)
 def test_a_chain_whose_best_path_is_locally_hopeless():
     """State 0 loses 1000 at the first step, and wins 1200 back."""
     code = """x ~ dnorm(0, 1)  z[1] ~ dbern(0.5)  for (i in 2:4) { z[i] ~ dbern(z[i - 1]) }
