@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -54,41 +54,38 @@ def rough_slots(joint: Joint) -> np.ndarray:
     return joint.dependencies.ancestors(*seeds)
 
 
+def _flat(tables: Iterable[np.ndarray]) -> np.ndarray:
+    return np.concatenate([np.zeros(0, np.int32), *[table.ravel() for table in tables]]).astype(np.int32)
+
+
 def propose(joint: Joint, block: Sequence[Free], summed: Summed) -> Nuts:
     slots = joint.graph.space.slots
     effects = find_effects(joint, block, summed.free)
-    coordinates = np.concatenate([np.zeros(0, np.int32), *[free.slots for free in block]])
-    plain = coordinates[
-        ~np.isin(coordinates, np.concatenate([coordinates[:0], *[g.replaced.ravel() for g in effects]]))
-    ]
-    coordinates = np.concatenate([plain, *[group.coordinates.ravel() for group in effects]])
+    plain = _flat(free.slots for free in block)
+    plain = plain[~np.isin(plain, _flat(group.replaced for group in effects))]
+    coordinates = _flat([plain, *[group.coordinates for group in effects]])
     factors = [*summed.factors, *[(group.log_jacobian, group.description.rows) for group in effects]]
     steps = [*joint.stored, *summed.steps, *[step for group in effects for step in group.definitions]]
     objective = build_objective(slots, coordinates, factors, steps, joint.is_stored)
-    size, watched = (
-        padded(len(coordinates)),
-        np.concatenate([coordinates[:0], *[group.watched.ravel() for group in effects]]),
-    )
-    slots.reserve(-slots.size % BLOCK)
-    metric = slots.reserve(size + 2 * h.MAX_RANK + _most_directions(len(coordinates)) * size, 0)
-    work = slots.reserve(h.POINTS * (5 * size + BLOCK) + h.VECTORS * size, 0)
-    programs = (
-        objective.prelude,
-        objective.forward,
-        objective.gradient,
-        Program([group.description for group in effects]),
-    )
-    redraw = (Sweep(summed.redraws), len(summed.redraws))
-    layout = (watched.astype(np.int32), len(watched), slots.reserve(h.TUNING_SIZE, 0), metric, work)
+    size, watched = padded(len(coordinates)), _flat(group.watched for group in effects)
+    slots.reserve(-slots.size % BLOCK)  # so that the vectors are aligned
     plan = h.Plan(
-        len(coordinates),
-        len(plain),
-        size,
-        coordinates.astype(np.int32),
-        objective.log_density,
-        *programs,
-        *layout,
-        *redraw,
+        count=len(coordinates),
+        plain=len(plain),
+        size=size,
+        coordinates=coordinates,
+        log_density=objective.log_density,
+        prelude=objective.prelude,
+        forward=objective.forward,
+        gradient=objective.gradient,
+        describe=Program([group.description for group in effects]),
+        watched=watched,
+        watched_count=len(watched),
+        metric=slots.reserve(size + 2 * h.MAX_RANK + _most_directions(len(coordinates)) * size, 0),
+        work=slots.reserve(h.POINTS * (5 * size + BLOCK) + h.VECTORS * size, 0),
+        tuning=slots.reserve(h.TUNING_SIZE, 0),
+        redraws=Sweep(summed.redraws),
+        redraw_count=len(summed.redraws),
     )
     reason = "the density is smooth in these nodes, so its gradient can move them all at once"
     if effects:
