@@ -37,6 +37,7 @@ class Starter:
         self._start, self._factors = Evaluation(joint.starts), Evaluation(joint.factors)
         moves = joint.dependencies.descendants(joint.coordinates)
         slots = np.concatenate([joint.coordinates[:0], *[factor.slots for factor in joint.factors]])
+        self._written = np.concatenate([slots, *[step.written for step in joint.starts]])
         self._terms, self._fixed_terms = slots[moves[slots]], slots[~moves[slots]]
 
     def start(self, state: State, offered: np.ndarray, generator: np.random.Generator) -> None:
@@ -52,7 +53,7 @@ class Starter:
             if not best.faults and (attempt.faults or attempt.cost >= best.cost - 20 - len(joint.coordinates)):
                 break
             best = min(best, attempt, key=lambda one: (one.faults, one.cost))
-        state.values[:] = best.values
+        state.values[self._written] = best.values
         if best.faults:
             self._repair(state, offered)
         self._warn(state, offered)
@@ -62,7 +63,7 @@ class Starter:
         self._start.run(state, generator)
         faults, terms = self._faults(state), state.values[self._terms]
         with np.errstate(over="ignore"):
-            return _Attempt(len(faults), -float(terms[np.isfinite(terms)].sum()), state.values.copy())
+            return _Attempt(len(faults), -float(terms[np.isfinite(terms)].sum()), state.values[self._written])
 
     def _faults(self, state: State) -> np.ndarray:
         self._factors.run(state)

@@ -32,9 +32,8 @@ class _SlotTable:
     @property
     def of(self) -> np.ndarray:
         if len(self._table) < self._space.slots.size:
-            self._table = np.concatenate(
-                [self._table, np.zeros(self._space.slots.size * 5 // 4 - len(self._table), np.int32)]
-            )
+            shorter, self._table = self._table, np.zeros(self._space.slots.size * 5 // 4, np.int32)
+            self._table[: len(shorter)] = shorter
         return self._table
 
     def among(self, slots: np.ndarray) -> list[int]:

@@ -14,6 +14,8 @@ from pyjags_lite.native.memory import NAN_SLOT, State
 from pyjags_lite.native.program import Program
 from pyjags_lite.symbolic import Expr, ops, walk
 
+_ROWS_AT_A_TIME = 8192  # so that the values of all the nodes stay in the cache
+
 
 def _draw(node: Expr, parameters: list[np.ndarray], rows: int, generator: np.random.Generator) -> np.ndarray:
     name = node.op.name.removeprefix("random_")
@@ -27,9 +29,9 @@ def _draw(node: Expr, parameters: list[np.ndarray], rows: int, generator: np.ran
 
 
 def node_values(
-    nodes: Sequence[Expr], values: np.ndarray, rows: int = 1, generator: Any = None
+    nodes: Sequence[Expr], values: np.ndarray, rows: int = 1, generator: Any = None, part: slice = slice(None)
 ) -> dict[Expr, np.ndarray]:
-    """The value of every node of a ``walk``, given the state's values."""
+    """The value of every node of a ``walk``, given the state's values, for a ``part`` of so many rows."""
     found: dict[Expr, np.ndarray] = {}
     with np.errstate(all="ignore"):
         for node in nodes:
@@ -43,7 +45,8 @@ def node_values(
                 inside = (offset >= 0) & (offset <= node.tag.last) & (offset == np.floor(offset))
                 found[node] = values[np.where(inside, first + offset, NAN_SLOT).astype(np.intp)]
             else:
-                found[node] = node.array if node.known else values[node.array]
+                entries = node.array[part] if node.rows > 1 else node.array
+                found[node] = entries if node.known else values[entries]
     return found
 
 
@@ -52,7 +55,9 @@ def value_of(expr: Expr, values: np.ndarray) -> np.ndarray:
 
 
 def _assign(definition: Definition, nodes: list[Expr], state: State, generator: Any) -> None:
-    state.values[definition.slots] = node_values(nodes, state.values, definition.rows, generator)[definition.expr]
+    for first in range(0, definition.rows, _ROWS_AT_A_TIME):
+        slots = definition.slots[rows := slice(first, first + _ROWS_AT_A_TIME)]
+        state.values[slots] = node_values(nodes, state.values, len(slots), generator, rows)[definition.expr]
 
 
 class Evaluation:

@@ -10,6 +10,7 @@ import numpy as np
 
 from pyjags_lite.native.definitions import slots_read
 from pyjags_lite.native.emit import Write
+from pyjags_lite.native.memory import Slots
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.program import Instruction, Program, Statement
 from pyjags_lite.native.runtime import Packed, Pointer, Word, at, doubles, run, words
@@ -184,6 +185,23 @@ def _worth_keeping(expr: Expr, moving: set[Expr]) -> list[Expr]:
     return list(filter(is_worth_it, parts))
 
 
+class _Scratch:
+    """Slots for what a prelude keeps. Stages run in turn, so they can share them, which spares the cache."""
+
+    def __init__(self, slots: Slots) -> None:
+        self._slots = slots
+        self._blocks: list[tuple[np.ndarray, set[int]]] = []  # each with the stages that use it
+
+    def take(self, rows: int, stage: np.ndarray | int) -> np.ndarray:
+        stages = set(np.bincount(np.ravel(stage)).nonzero()[0].tolist())
+        for block, users in self._blocks:
+            if len(block) >= rows and users.isdisjoint(stages):
+                users |= stages
+                return block[:rows]
+        self._blocks.append((self._slots.new(rows), stages))
+        return self._blocks[-1][0]
+
+
 def compile_conditional(
     around: Neighbourhood, parts: list[tuple[Share, Terms]], atoms: list[Expr] | None = None
 ) -> Packed:
@@ -197,6 +215,7 @@ def compile_conditional(
     basis = atoms or list(dict.fromkeys(atom for terms in pure for atom in terms))
     constants = np.zeros((len(basis), count))
     coefficients, log_density = slots.reserve(constants.size, 0), slots.new(count, 0)
+    scratch = _Scratch(slots)
     prelude: list[Instruction] = []
     body: list[Instruction] = []
     for (share, terms), own_terms in zip(parts, pure, strict=True):
@@ -209,7 +228,8 @@ def compile_conditional(
         rest = join_terms({atom: value for atom, value in terms.items() if not share.is_pure(atom)})
         if not rest.known:
             rest = _regrouped(rest, share)
-            kept = {part: load(slots.new(rows), part.facts) for part in _worth_keeping(rest, share.moving(rest))}
+            worth = _worth_keeping(rest, share.moving(rest))
+            kept = {part: load(scratch.take(rows, stage), part.facts) for part in worth}
             writes += [Write(target, part) for part, target in kept.items()]
             write = Write(load(log_density[share.nodes]), substitute([rest], kept)[0], adds=True)
             body.append(Statement(rows, [write], around.top + 1, stage))
