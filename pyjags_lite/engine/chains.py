@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,9 +18,9 @@ from pyjags_lite.graph.joint import Joint
 from pyjags_lite.native import memory
 from pyjags_lite.native.memory import State
 from pyjags_lite.native.program import entry_point
-from pyjags_lite.native.runtime import Packed, sampler_address
+from pyjags_lite.native.runtime import Packed
 from pyjags_lite.samplers import planner
-from pyjags_lite.samplers.update import Update
+from pyjags_lite.samplers.update import Sweep, Update
 
 _CHUNK_SECONDS, _SECONDS_WORTH_THREADS = 0.2, 3e-4
 _WINDOWS = (0.04, 0.12, 0.3, 0.65, 0.82, 1.0)  # where each ends, as a share of adaptation
@@ -49,6 +48,7 @@ class Chains:
         self.iteration = 0
         self.stages: list[str] = []
         self._updates: list[Update] = []
+        self._sweep = Sweep(self._updates)
         self._own_slots: list[range] = []
         self._seconds_each = math.inf
         self._timed: Monitoring | None = None  # what was recorded while that was measured
@@ -71,6 +71,7 @@ class Chains:
                 self._updates = (
                     planner.automatic_updates(self.joint) if stage == "gradient" else planner.plain_updates(self.joint)
                 )
+        self._sweep = Sweep(self._updates)
         self.stages.append(stage)
         self._own_slots.append(range(first, slots.size))
         self._seconds_each = math.inf
@@ -100,7 +101,7 @@ class Chains:
         if self.automatic and iterations >= FEWEST_FOR_GRADIENTS and "gradient" not in self.stages:
             self.plan("gradient")
             length = max(iterations, _SHORTEST_FIRST_TUNING)
-        with self._running("adapting", length) as progress:
+        with one_blas_thread(), Progress("adapting", length) as progress:
             try:
                 self._tune(_WINDOWS if length >= FEWEST_FOR_GRADIENTS else (1.0,), length, progress)
                 if self.stages == ["gradient"] and any(
@@ -141,20 +142,16 @@ class Chains:
                 state.words[memory.ADAPTING] = 0  # Ctrl-C may have come just as a window began
             self._advance(jobs, iterations, progress, recording)
 
-    @contextmanager
-    def _running(self, activity: str, iterations: int) -> Iterator[Progress]:
-        with one_blas_thread(), Progress(activity, iterations) as progress:
-            yield progress
-
     @building()
     def _jobs(self, recording: Recording | None) -> list[Packed]:
-        sweep = np.array([(sampler_address(update.function), update.plan.address) for update in self.updates], np.int64)
+        count = len(self.updates)  # plans the sweep, if that is still to do
+        sweep = self._sweep.address
         for state in self.states:
             state.grow()
         if recording is None:
-            return [Packed(sweeps.Job(sweep, len(sweep)))] * len(self.states)  # type: ignore[arg-type]
+            return [Packed(sweeps.Job(sweep, count))] * len(self.states)
         watch, coordinates = recording.monitoring, self.joint.coordinates.astype(np.int32)
-        shared = (sweep, len(sweep), recording.origin, recording.thin, watch.program, watch.slots, len(watch.slots))
+        shared = (sweep, count, recording.origin, recording.thin, watch.program, watch.slots, len(watch.slots))
         return [
             Packed(sweeps.Job(*shared, draws, watch.fault, recording.stride, coordinates, len(coordinates), kept))  # type: ignore[arg-type]
             for draws, kept in zip(recording.draws, recording.kept, strict=True)
