@@ -53,6 +53,8 @@ def _slots_for(graph: Graph, variable: Variable, given: np.ndarray) -> np.ndarra
 def offered_values(compiled: Compiled, inits: Values) -> np.ndarray:
     """The initial value for each slot, or NaN."""
     graph = compiled.joint.graph
+    if not inits.arrays and not inits.unusable:
+        return np.broadcast_to(np.nan, graph.space.slots.size)
     offered = np.full(graph.space.slots.size, np.nan)
     for name in [*inits.unusable, *inits.arrays]:
         if name not in graph.variables:

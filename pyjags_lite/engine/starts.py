@@ -43,7 +43,7 @@ class Starter:
     def start(self, state: State, offered: np.ndarray, generator: np.random.Generator) -> None:
         joint = self._joint
         state.grow()
-        wanted = np.where(np.isnan(offered), self._locations(len(offered), generator), offered)
+        wanted = self._with_locations(offered, generator) if self._mixtures else offered
         for free in joint.free:
             state.values[free.offered] = wanted[free.nodes.slots]
         best = self._attempt(state, _JITTERS[0], generator)
@@ -114,16 +114,16 @@ class Starter:
             change = f"{variables.name_of(first)} = {offered[first]:g} (now {state.values[first]:g}){others}"
             warnings.warn(f"initial values were impossible, and have been changed: {change}", JagsWarning, 6)
 
-    def _locations(self, size: int, generator: np.random.Generator) -> np.ndarray:
+    def _with_locations(self, offered: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         """Spread a mixture's means over its data: one that starts far from all of them would stay empty for good."""
-        hints = np.full(size, np.nan)
+        hints = np.full(len(offered), np.nan)
         for nodes, means in self._mixtures:
             observations = self._graph.space.slots.image[nodes.slots]
             observations = np.log(observations) if nodes.distribution.name == "dlnorm" else observations
             count = means.shape[1]
             ranks = (np.arange(count) + generator.uniform(0.25, 0.75, count)) / count * nodes.count
             hints[means] = observations[: len(means), np.argsort(observations[0])[ranks.astype(int)]]
-        return hints
+        return np.where(np.isnan(offered), hints, offered)
 
     @cached_property
     def _mixtures(self) -> list[tuple[Nodes, np.ndarray]]:

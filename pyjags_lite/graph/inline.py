@@ -12,6 +12,7 @@ import numpy as np
 from pyjags_lite.library.workspace import LARGEST_UNROLLED, Workspace, code_size
 from pyjags_lite.native.definitions import Definition, RoutineCall, Step, restrict, slots_read
 from pyjags_lite.native.dependencies import Dependencies, generations, schedule
+from pyjags_lite.native.memory import sparse_zeros, with_room
 from pyjags_lite.symbolic import Expr, Facts, data, load, ops, substitute, take, walk
 from pyjags_lite.symbolic.batches import hull, label_rows, split_rows
 from pyjags_lite.symbolic.expr import LOAD, UNKNOWN
@@ -32,8 +33,8 @@ class _SlotTable:
     @property
     def of(self) -> np.ndarray:
         if len(self._table) < self._space.slots.size:
-            shorter, self._table = self._table, np.zeros(self._space.slots.size * 5 // 4, np.int32)
-            self._table[: len(shorter)] = shorter
+            shorter, self._table = self._table, sparse_zeros(with_room(self._space.slots.size), np.int32)
+            np.copyto(self._table[: len(shorter)], shorter, where=shorter != 0)
         return self._table
 
     def among(self, slots: np.ndarray) -> list[int]:

@@ -19,6 +19,7 @@ from pyjags_lite.graph.unroll import Graph
 from pyjags_lite.graph.variables import Role
 from pyjags_lite.native.definitions import Definition, Step
 from pyjags_lite.native.dependencies import CycleError, Dependencies, schedule
+from pyjags_lite.native.memory import sparse_zeros
 from pyjags_lite.symbolic import Expr, load, ops
 from pyjags_lite.symbolic.batches import label_rows, split_rows
 
@@ -68,7 +69,7 @@ class Joint:
     @cached_property
     def locations(self) -> np.ndarray:
         """For each vertex, the number from 1 of the stored step or factor whose row it is, and that row."""
-        table = np.zeros((2, self.dependencies.size), np.int32)
+        table = sparse_zeros(2 * self.dependencies.size, np.int32).reshape(2, -1)
         for number, step in enumerate([*self.stored, *self.factors], 1):
             table[0, step.slots], table[1, step.slots] = number, np.arange(step.rows)
         return table
@@ -171,7 +172,7 @@ def _informed(graph: Graph, recast: Recast, dependencies: Dependencies, observed
         if not nodes.can_be_drawn():
             seeds.append(own)
         elif nodes.censoring.ends:
-            seeds.append(dependencies.parents[own].indices)
+            seeds.append(dependencies.parents.of(own))
         if not (entry.multivariate and entry.discrete):
             seeds.append(own[recast.determined[own]])
     seeds += [slots for c in graph.constraints if c.is_sum for slots in Definition(c.slots, c.result).read()]

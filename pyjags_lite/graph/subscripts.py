@@ -168,10 +168,11 @@ class Subscripts:
             if distinct == count:
                 source, chosen = None, np.arange(count)
             check_size(self.size * distinct)
-            slots = slots[:, chosen]
+            slots = slots[:, chosen].astype(SLOT)
             for table, arrays in blocks:
+                table = table.astype(SLOT)
                 slots = ((table if arrays is None else table[:, arrays[chosen]])[:, None] + slots).reshape(-1, distinct)
-        return slots.astype(SLOT), source, _choice(random) if random else None
+        return slots.astype(SLOT, copy=not blocks), source, _choice(random) if random else None
 
 
 def _choice(random: list[tuple[Expr, int, int]]) -> tuple[Expr, Candidates]:

@@ -6,16 +6,14 @@ import graphlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyjags_lite.native.definitions import RoutineCall, Step, candidate_offsets
+from pyjags_lite.native.memory import sparse_zeros
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.symbolic import ops
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 
 class CycleError(Exception):
@@ -23,10 +21,39 @@ class CycleError(Exception):
         self.slots = slots
 
 
-def _adjacency(sources: np.ndarray, targets: np.ndarray, size: int) -> csr_array:
-    from scipy.sparse import csr_array
+class Adjacency(NamedTuple):
+    """Compressed rows, named as in SciPy: the neighbours of v are ``indices[indptr[v] : indptr[v + 1]]``."""
 
-    return csr_array((np.ones(len(sources), bool), (sources, targets)), shape=(size, size))
+    indptr: np.ndarray
+    indices: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return (len(self.indptr) - 1,) * 2
+
+    def of(self, vertices: np.ndarray) -> np.ndarray:
+        """The neighbours of all these vertices."""
+        counts = self.indptr[vertices + 1] - self.indptr[vertices]
+        return self.indices[np.arange(counts.sum()) + (self.indptr[vertices + 1] - counts.cumsum()).repeat(counts)]
+
+
+@native
+def _sort_edges(sources: np.ndarray, targets: np.ndarray, starts: np.ndarray, ordered: np.ndarray) -> None:
+    """A stable counting sort by source."""
+    for edge in range(len(sources)):
+        starts[sources[edge]] += 1
+    for vertex in range(1, len(starts)):
+        starts[vertex] += starts[vertex - 1]
+    for edge in range(len(sources) - 1, -1, -1):
+        starts[sources[edge]] -= 1
+        ordered[starts[sources[edge]]] = targets[edge]
+
+
+def _adjacency(sources: Sequence[np.ndarray], targets: Sequence[np.ndarray], size: int) -> Adjacency:
+    tails, heads = (np.concatenate(ends, dtype=np.int32, casting="unsafe") for ends in (sources, targets))
+    edges = Adjacency(np.zeros(size + 1, np.int32 if len(heads) < 2**31 else np.int64), np.empty_like(heads))
+    _sort_edges(tails, heads, *edges)
+    return edges
 
 
 @native
@@ -59,8 +86,13 @@ def _depths(
                 top += 1
 
 
+def _repeated(slot: np.ndarray, count: int) -> np.ndarray:
+    """A view with a stride of 0, made several times faster than by ``broadcast_to``."""
+    return np.ndarray(count, slot.dtype, slot, strides=(0,))
+
+
 def _stack(seeds: np.ndarray) -> tuple[np.ndarray, int]:
-    stack, found = np.empty(len(seeds), np.int32), seeds.nonzero()[0]
+    stack, found = sparse_zeros(len(seeds), np.int32), seeds.nonzero()[0]
     stack[: len(found)] = found
     return stack, len(found)
 
@@ -78,9 +110,8 @@ class Dependencies:
                 self._edges.append((step.slots.repeat(step.output_count - 1), rest.ravel()))
                 continue
             for node in step.reads():
-                self._edges.append(
-                    (self._hubs(node, step.rows) if node.op is ops.pick else node.column(step.rows), step.slots)
-                )
+                read = self._hubs(node, step.rows) if node.op is ops.pick else node.array
+                self._edges.append((read if len(read) == step.rows else _repeated(read, step.rows), step.slots))
 
     def _hubs(self, pick: Any, rows: int) -> np.ndarray:
         firsts, which = np.unique(pick.args[0].column(rows), return_inverse=True)
@@ -90,18 +121,16 @@ class Dependencies:
         return hubs[which]
 
     @cached_property
-    def children(self) -> csr_array:
-        sources, targets = (
-            np.concatenate(ends, dtype=np.int32, casting="unsafe") for ends in zip(*self._edges, strict=True)
-        )
-        self._edges = []
+    def children(self) -> Adjacency:
+        sources, targets = zip(*self._edges, strict=True)
         return _adjacency(sources, targets, self.size)
 
     @cached_property
-    def parents(self) -> csr_array:
-        return self.children.T.tocsr()
+    def parents(self) -> Adjacency:
+        sources, targets = zip(*self._edges, strict=True)
+        return _adjacency(targets, sources, self.size)
 
-    def _reach(self, edges: csr_array, seeds: Iterable[np.ndarray]) -> np.ndarray:
+    def _reach(self, edges: Adjacency, seeds: Iterable[np.ndarray]) -> np.ndarray:
         reached = np.zeros(self.size, bool)
         for slots in seeds:
             reached[slots] = True
@@ -125,7 +154,7 @@ class Dependencies:
             vertex = int(waiting.argmax())
             while vertex not in path:
                 path[vertex] = None
-                above = self.parents.indices[self.parents.indptr[vertex] : self.parents.indptr[vertex + 1]]
+                above = np.sort(self.parents.of(np.array([vertex])))
                 vertex = int(above[waiting[above].argmax()])
             visited = list(path)
             raise CycleError([slot for slot in visited[visited.index(vertex) :] if slot < self.slots])
@@ -138,13 +167,11 @@ def generations(needs: Sequence[Iterable[int]]) -> list[list[list[int]]]:
     try:
         return _sorted_groups(needs, range(len(needs)))
     except graphlib.CycleError:
-        from scipy.sparse.csgraph import connected_components  # slow to import, and seldom needed
+        from scipy.sparse import csgraph, csr_array  # slow to import, and seldom needed
 
         pairs = np.array([(other, item) for item, needed in enumerate(needs) for other in needed], np.int32)
-        return _sorted_groups(
-            needs,
-            connected_components(_adjacency(pairs[:, 0], pairs[:, 1], len(needs)), connection="strong")[1].tolist(),
-        )
+        edges = csr_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(len(needs),) * 2)
+        return _sorted_groups(needs, csgraph.connected_components(edges, connection="strong")[1].tolist())
 
 
 def _sorted_groups(needs: Sequence[Iterable[int]], group_of: Sequence[int]) -> list[list[list[int]]]:
@@ -168,7 +195,7 @@ def _sorted_groups(needs: Sequence[Iterable[int]], group_of: Sequence[int]) -> l
 
 def writers_read(steps: Sequence[Step], slots: int) -> list[list[int]]:
     """For each step, the steps whose results it reads."""
-    writer = np.zeros(slots, np.int32)
+    writer = sparse_zeros(slots, np.int32)
     for number, step in enumerate(steps, 1):
         writer[step.written] = number
     counts = [np.bincount(writer[np.concatenate([np.zeros(1, np.intp), *step.read()])]) for step in steps]

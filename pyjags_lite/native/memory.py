@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import ctypes
+import mmap
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from pyjags_lite.errors import ModelError
 from pyjags_lite.symbolic.expr import SLOT
@@ -23,6 +26,20 @@ KEYED_GENERATOR, CHAIN_STREAM, KEYED_STREAM, ADJOINTS, BINOMIAL_SCRATCH = 13, 18
 HEADER_SIZE = 56
 _GENERATOR_WORDS = 4
 _STREAM_WORDS = 5  # NumPy's bitgen_t: the generator's address, then four functions
+_BYTES_WORTH_MAPPING = 1 << 19
+
+
+def sparse_zeros(size: int, dtype: DTypeLike) -> np.ndarray:
+    """Zeros that take memory only where they are written. Most slots of a large model hold data, and never are."""
+    length = size * np.dtype(dtype).itemsize
+    if length < _BYTES_WORTH_MAPPING:
+        return np.zeros(size, dtype)
+    return np.frombuffer(mmap.mmap(-1, length, access=mmap.ACCESS_COPY), dtype)
+
+
+def with_room(size: int) -> int:
+    """A capacity that lets a table of slots grow in place. What is not yet written takes no memory."""
+    return 2 * size
 
 
 class Slots:
@@ -30,14 +47,18 @@ class Slots:
 
     def __init__(self) -> None:
         self.size = HEADER_SIZE
-        self._image = np.full(1024, np.nan)
+        self._image = self._room = np.full(1024, np.nan)
         self._image[NAN_SLOT + 1 : HEADER_SIZE] = 0
         self._image[list(CONSTANT_SLOTS.values())] = list(CONSTANT_SLOTS)
 
     @property
     def image(self) -> np.ndarray:
-        if len(self._image) < self.size:
-            self._image = np.concatenate([self._image, np.full(self.size * 5 // 4 - len(self._image), np.nan)])
+        if (filled := len(self._image)) < self.size:
+            if len(self._room) < self.size:
+                self._room = sparse_zeros(with_room(self.size), float)
+                self._room[:filled] = self._image
+            self._image = self._room[: self.size]
+            self._image[filled:] = np.nan
         return self._image[: self.size]
 
     def reserve(self, count: int, value: float | np.ndarray | None = None) -> int:
@@ -62,9 +83,9 @@ def _stream_functions() -> np.ndarray:
     return np.array(words[1:])
 
 
-def _aligned(size: int) -> np.ndarray:
-    """Zeros with cache lines of their own, so that two chains never share one."""
-    block = np.zeros(size + 32)
+def _aligned(allocate: Callable[[int, DTypeLike], np.ndarray], size: int) -> np.ndarray:
+    """Doubles with cache lines of their own, so that two chains never share one."""
+    block = allocate(size + 32, float)
     start = -block.ctypes.data % 128 // 8
     return block[start : start + size]
 
@@ -74,8 +95,7 @@ class State:
 
     def __init__(self, slots: Slots, seed: np.random.SeedSequence | None = None) -> None:
         self._slots = slots
-        self.values = np.empty(0)
-        self.grow()
+        self.restore(np.empty(0))
         self.seed(seed or np.random.SeedSequence(0))
 
     @property
@@ -93,13 +113,21 @@ class State:
 
     def grow(self) -> None:
         """Make room for the slots handed out since the last call."""
-        if len(self.values) < self._slots.size:
+        if len(self._room) < self._slots.size:
             self.restore(self.values)
+        elif len(self.values) < self._slots.size:
+            self._fill_from(len(self.values))
+
+    def _fill_from(self, first: int) -> None:
+        self.values, self.adjoints = self._room[: self._slots.size], self._adjoint_room[: self._slots.size]
+        self.values[first:] = self._slots.image[first:]
 
     def restore(self, saved: np.ndarray) -> None:
-        self.values, self.adjoints = _aligned(self._slots.size), _aligned(self._slots.size)
-        self.values[: len(saved)] = saved
-        self.values[len(saved) :] = self._slots.image[len(saved) :]
+        capacity = with_room(self._slots.size)
+        # NumPy asks for huge pages, which suit the values: every sweep reads them.
+        self._room, self._adjoint_room = _aligned(np.empty, capacity), _aligned(sparse_zeros, capacity)
+        self._room[: len(saved)] = saved
+        self._fill_from(len(saved))
         self.address = self.values.ctypes.data
         self.words[KEYED_GENERATOR:HEADER_SIZE] = 0
         self.words[ADJOINTS] = self.adjoints.ctypes.data

@@ -17,7 +17,6 @@ from pyjags_lite.native.runtime import Packed, Pointer, Word, at, doubles, run, 
 from pyjags_lite.samplers.linear import Slopes, find_slopes
 from pyjags_lite.samplers.neighbourhood import Affected, Neighbourhood
 from pyjags_lite.symbolic import Expr, data, literal, load, loads, ops, substitute, take, walk
-from pyjags_lite.symbolic.batches import label_rows, split_rows
 from pyjags_lite.symbolic.derivative import dependents, reads_state
 from pyjags_lite.symbolic.expr import LOAD
 from pyjags_lite.symbolic.terms import ONE, Terms, add_terms, join_terms, scale_terms, split_terms
@@ -121,8 +120,16 @@ def shares(around: Neighbourhood) -> Iterator[Share]:
         own = around.free.slots[nodes]
         candidates = [leaf for leaf in factor.reads() if leaf.op is LOAD and member[leaf.array].any()]
         columns = [(leaf.array[rows] if leaf.rows > 1 else leaf.array) == own for leaf in candidates]
-        for chosen in split_rows(*label_rows(columns, len(rows))):
+        for chosen in _rows_alike(columns, len(rows)):
             yield Share(around, _rows_of(Affected(factor, rows[chosen], nodes[chosen])), nodes[chosen], slopes)
+
+
+def _rows_alike(columns: list[np.ndarray], rows: int) -> list[np.ndarray]:
+    """The rows with each pattern of marks. Labelling them would take several times the memory."""
+    order, changes = np.lexsort(columns[::-1]) if columns else np.arange(rows), np.zeros(rows - 1, bool)
+    for column in columns:
+        changes |= np.diff(column[order])
+    return np.split(order, changes.nonzero()[0] + 1)
 
 
 def _rows_of(affected: Affected) -> Expr:

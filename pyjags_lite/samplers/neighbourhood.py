@@ -11,6 +11,7 @@ from pyjags_lite.graph.densities import Free
 from pyjags_lite.graph.joint import Joint
 from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.native.dependencies import level_after
+from pyjags_lite.native.memory import sparse_zeros
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.program import Instruction
 from pyjags_lite.symbolic.batches import number_distinct, split_rows
@@ -66,6 +67,14 @@ def _colour(found: np.ndarray, ends: np.ndarray, taken: np.ndarray, beyond: np.n
         begin = ends[node]
 
 
+def _positions_by_value(values: np.ndarray) -> list[tuple[int, np.ndarray | slice]]:
+    if not len(values):
+        return []
+    if values.min() == values.max():  # a table of positions would be the largest array of the plan
+        return [(values[0], slice(None))]
+    return [(values[positions[0]], positions) for positions in split_rows(*number_distinct(values))]
+
+
 class Affected(NamedTuple):
     """Some rows of a step or a factor, each with the node that affects it."""
 
@@ -81,16 +90,16 @@ class Units:
         self.joint = joint
         children, seeds = joint.dependencies.children, seeds.astype(np.int32)
         size, colours = children.shape[0], np.empty(len(sizes), np.int64)
-        found = np.empty(2 * size, np.int32)
+        found = sparse_zeros(2 * size, np.int32)
         while not _visit(
-            children.indptr, children.indices, seeds, np.zeros(size, np.int32), found, ends := sizes.cumsum()
+            children.indptr, children.indices, seeds, sparse_zeros(size, np.int32), found, ends := sizes.cumsum()
         ):
             if len(found) > _MOST_PAIRS:
                 problem = f"a Gibbs sweep over {subject.variable.name} takes more than {_MOST_PAIRS:,} terms"
                 raise ModelError(problem, subject.span, 'Use samplers="auto" with n_adapt of 100 or more.')
             found = np.empty(4 * len(found), np.int32)
         found = found[: ends[-1]]
-        _colour(found, ends, np.zeros(size, np.int64), np.zeros(size, np.int32), colours)
+        _colour(found, ends, sparse_zeros(size, np.int64), sparse_zeros(size, np.int32), colours)
         self.order = order = np.argsort(colours, kind="stable")
         self.stage, self.stages = colours[order], int(colours.max()) + 1
         self.bounds = np.searchsorted(self.stage, np.arange(self.stages + 1))
@@ -102,8 +111,8 @@ class Units:
         steps = [None, *joint.stored, *joint.factors]
         self.stored: list[Affected] = []
         self.factors: list[Affected] = []
-        for pairs in split_rows(*number_distinct(step_of[found])) if len(found) else ():
-            if number := step_of[found[pairs[0]]]:
+        for number, pairs in _positions_by_value(step_of[found]):
+            if number:
                 affected = self._arranged(Affected(steps[number], row_of[found[pairs]], nodes[pairs]))
                 (self.stored if number <= len(joint.stored) else self.factors).append(affected)
         self.top = level_after(affected.step for affected in self.stored)
@@ -111,9 +120,10 @@ class Units:
     def _arranged(self, affected: Affected) -> Affected:
         """Rows in the order that suits a kernel: node by node if each has many, and otherwise across the nodes."""
         step, rows, nodes = affected
-        order = np.argsort(nodes.astype(np.int64) * step.rows + rows, kind="stable")
-        rows, nodes = rows[order], nodes[order]
-        sizes = np.bincount(nodes)
+        if np.where(nodes[1:] == nodes[:-1], rows[1:] < rows[:-1], nodes[1:] < nodes[:-1]).any():
+            order = np.argsort(nodes.astype(np.int64) * step.rows + rows, kind="stable")
+            rows, nodes = rows[order], nodes[order]
+        sizes = np.diff(np.searchsorted(nodes, np.arange(nodes[-1] + 2, dtype=nodes.dtype)))
         each = len(rows) / np.count_nonzero(sizes)
         side_by_side = np.count_nonzero(sizes) / self.stages
         if 1 < each < (max(side_by_side, _ROWS_WORTH_A_CALL) if each == sizes.max() else _ROWS_WORTH_A_CALL):
