@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -23,6 +25,7 @@ def report(error: JagsError) -> None:
 
 def exit_status(program: Callable[[], int | None]) -> int:
     """Run a program, and turn what a user can cause into a message and a status."""
+    atexit.register(gc.freeze)  # or Python spends 0.15 s collecting the objects of Numba and SciPy as it ends
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: complain(f"WARNING: {message}")
         try:

@@ -17,6 +17,8 @@ from typing import Any
 
 import numba
 from numba.core import caching, serialize
+from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 
 from pyjags_lite.cache import versioned_directory
 from pyjags_lite.errors import DataError
@@ -33,7 +35,7 @@ def _directory() -> Path:
     for path in sorted(_PACKAGE.rglob("*.py")):
         source = path.read_bytes()
         # The slot numbers of memory.py are compiled in as constants.
-        if b"@native" in source or b"@intrinsic" in source or path.name == "memory.py":
+        if b"numba" in source or path.name == "memory.py":
             digest.update(source)
     return versioned_directory("numba", digest.hexdigest())
 
@@ -45,52 +47,44 @@ def _announce() -> None:
         print(message, file=sys.stderr, flush=True)
 
 
-class _Entries:
-    """Stands in for Numba's index and data files: a file for each signature and processor."""
+class _Cache(caching.NullCache):
+    """A file for each signature and processor."""
 
-    def __init__(self, function: Callable[..., Any], stamp: object) -> None:
-        code = function.__code__
-        inside = Path(code.co_filename).is_relative_to(_PACKAGE)  # the folder's hash covers no other file
-        self._name = function.__module__, function.__qualname__, code.co_firstlineno, None if inside else stamp
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
 
-    def _path(self, key: object) -> Path:
-        return _directory() / f"{hashlib.sha256(repr((self._name, key)).encode()).hexdigest()[:32]}.code"
+    def _path(self, signature: Any, context: Any) -> Path:
+        function, code = self._function, self._function.__code__
+        name = function.__module__, function.__qualname__, code.co_firstlineno
+        enclosed = serialize.dumps([cell.cell_contents for cell in function.__closure__ or ()])
+        key = repr((name, code.co_code, enclosed, signature, context.codegen().magic_tuple()))
+        return _directory() / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.code"
 
-    def load(self, key: object) -> Any:
+    def load_overload(self, signature: Any, context: Any) -> CompileResult | None:
+        # Numba's cache would load the whole compiler here, which takes 0.25 s. Machine code needs only the runtime.
+        rtsys.initialize(context)
         with contextlib.suppress(Exception):  # whatever is wrong with an entry, compiling replaces it
-            content = self._path(key).read_bytes()
+            content = self._path(signature, context).read_bytes()
             if hashlib.sha256(content[_CHECKSUM_BYTES:]).digest() == content[:_CHECKSUM_BYTES]:
-                return pickle.loads(content[_CHECKSUM_BYTES:])
+                return CompileResult._rebuild(context, *pickle.loads(content[_CHECKSUM_BYTES:]))
         _announce()
         return None
 
-    def save(self, key: object, data: Any) -> None:
-        content = serialize.dumps(data)
-        _directory().mkdir(parents=True, exist_ok=True)
-        with replacing(self._path(key)) as file:
-            file.write(hashlib.sha256(content).digest() + content)
-
-
-class _Cache(caching.FunctionCache):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._cache_file = _Entries(function, self._impl.locator.get_source_stamp())
-
-    def save_overload(self, signature: Any, result: Any) -> None:
+    def save_overload(self, signature: Any, result: CompileResult) -> None:
+        if result.library.has_dynamic_globals:  # addresses that hold only in this process
+            return
+        path, content = self._path(signature, result.target_context), serialize.dumps(result._reduce())
         with contextlib.suppress(OSError, DataError):  # a full disk costs only time
-            super().save_overload(signature, result)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as file:
+                file.write(hashlib.sha256(content).digest() + content)
 
 
 def native(function: Callable[..., Any], **options: Any) -> Any:
     """Compile on first use, without the GIL, and with IEEE arithmetic in place of exceptions."""
     compiled = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=False, **options)
-    previous = numba.config.CACHE_DIR  # or else Numba would try to write beside the source
-    numba.config.CACHE_DIR = str(_directory())
-    try:
-        with contextlib.suppress(RuntimeError):  # there is no place for a cache
-            compiled._cache = _Cache(function)
-    finally:
-        numba.config.CACHE_DIR = previous
+    if function.__code__.co_filename.startswith(str(_PACKAGE)):  # the folder's hash covers no other file
+        compiled._cache = _Cache(function)
     return compiled
 
 
