@@ -56,11 +56,15 @@ def _read(file: BinaryIO, path: str, kind: str) -> tuple[dict[str, Any], dict[st
             )
         if manifest["kind"] != kind:
             raise DataError(f"{path} is a saved {manifest['kind']} file, but a {kind} file is needed here")
-        # Before any array is read, so that a damaged shape cannot ask for all the memory there is.
-        if damaged := archive.testzip():
-            raise zipfile.BadZipFile(f"wrong checksum for {damaged}")
-        arrays = {}
-        for number, name in enumerate(manifest["arrays"]):
-            with archive.open(f"{number}.npy") as member:
-                arrays[name] = np.lib.format.read_array(member, allow_pickle=False)
+        arrays = {name: _read_array(archive, f"{number}.npy") for number, name in enumerate(manifest["arrays"])}
         return manifest["header"], arrays
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    with archive.open(name) as member:
+        try:
+            return np.lib.format.read_array(member, allow_pickle=False)
+        finally:
+            # zipfile checks the sum at the end. A damaged shape would stop short of it, or ask for too much memory.
+            while member.read(1 << 20):
+                pass

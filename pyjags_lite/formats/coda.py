@@ -147,7 +147,7 @@ def _read_chain(path: Path, n_lines: int) -> np.ndarray:
 def _parse_draws(text: str) -> np.ndarray | None:
     for counter in np.int64, np.float64:  # integers parse faster, but R writes 100000 as 1e+05
         columns = np.dtype([("iteration", counter), ("value", np.float64)])
-        if not text.strip():
+        if not text or text.isspace():
             return np.empty(0, columns)
         with contextlib.suppress(ValueError):
             return np.loadtxt(io.StringIO(text), columns, ndmin=1, comments=None)

@@ -19,7 +19,7 @@ _MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _Column = tuple[str, Sequence[str]]
 
 
-def add_columns(values: Values, columns: list[_Column], lines: list[int], delimiter: str, path: str) -> None:
+def add_columns(values: Values, columns: Sequence[_Column], lines: Sequence[int], delimiter: str, path: str) -> None:
     """Add each column, or the reason why it cannot be used. ``lines`` are the rows' line numbers."""
     marks = {mark for mark in ".," if any(_proves_decimal(mark, cells) for _, cells in columns)}
     for name, cells in columns:
@@ -30,7 +30,7 @@ def add_columns(values: Values, columns: list[_Column], lines: list[int], delimi
             _add_column(values, name, cells, lines, path)
 
 
-def _add_column(values: Values, name: str, cells: Sequence[str], lines: list[int], path: str) -> None:
+def _add_column(values: Values, name: str, cells: Sequence[str], lines: Sequence[int], path: str) -> None:
     values.add(name, _convert(cells), path, lambda row: f"line {lines[row]}, column {name}")
 
 
@@ -76,9 +76,11 @@ def _convert(cells: Sequence[str]) -> np.ndarray:
         return np.array([_BOOLEANS.get(cell.lower(), math.nan) for cell in cells])
     text = "".join(cells)
     if "_" not in text:  # Python alone reads 1_2 as twelve
-        numerals = cells if MISSING.isdisjoint(cells) else ["nan" if cell in MISSING else cell for cell in cells]
+        with contextlib.suppress(ValueError):
+            return np.array(cells, float)
+        numerals = ["nan" if cell in MISSING else cell for cell in cells]
         if "," in text or "\N{MINUS SIGN}" in text:
             numerals = [cell.replace(",", ".").replace("\N{MINUS SIGN}", "-") for cell in numerals]
         with contextlib.suppress(ValueError):
-            return np.fromiter(map(float, numerals), float, len(cells))
+            return np.array(numerals, float)
     return np.array([None if cell in MISSING else cell.replace("\N{MINUS SIGN}", "-") for cell in cells], dtype=object)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,6 +10,8 @@ import numpy as np
 from pyjags_lite.errors import DataError
 from pyjags_lite.formats.disk import FilePath, replacing
 from pyjags_lite.formats.values import Values, as_values
+
+_BLOCK = 4096  # numbers written at a time, so that their Python objects stay in cache
 
 
 def write_dump(path: FilePath, mapping: Mapping[str, object] | Values) -> None:
@@ -25,11 +26,16 @@ def write_dump(path: FilePath, mapping: Mapping[str, object] | Values) -> None:
 
 
 def r_array(array: np.ndarray) -> str:
-    numbers = ", ".join(map(repr, array.ravel(order="F").tolist()))
-    numbers = re.sub(r"\.0(?=,|$)", "", numbers).replace("nan", "NA").replace("inf", "Inf")
+    flat = array.ravel(order="F")
+    numbers = ", ".join(_numerals(flat[first : first + _BLOCK]) for first in range(0, flat.size, _BLOCK))
     if array.ndim == 0:
         return numbers
     vector = f"c({numbers})" if array.size else "numeric(0)"
     if array.ndim == 1:
         return vector
     return f"structure({vector}, .Dim = c({', '.join(f'{size}L' for size in array.shape)}))"
+
+
+def _numerals(numbers: np.ndarray) -> str:
+    text = repr(numbers.tolist())[1:-1].replace(".0,", ",").removesuffix(".0")
+    return text.replace("nan", "NA").replace("inf", "Inf")

@@ -57,7 +57,7 @@ def _read(path: str, as_rows: bool) -> list[Values]:
         return read_json(text, path, as_rows)
     if not text or text.isspace():
         warnings.warn(f"{path} is empty", JagsWarning, stacklevel=3)  # no error: scripts for JAGS load empty files
-    if title := _TITLE_ABOVE_LIST.match(text):
+    if "list" in text and (title := _TITLE_ABOVE_LIST.match(text)):
         text = "\n" * title[0].count("\n") + text[title.end() :]
     if "[" in text and (header := HEADER.search(text)):
         above = text[: header.start()]

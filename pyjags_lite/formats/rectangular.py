@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
 import math
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -13,40 +16,54 @@ from pyjags_lite.formats.values import Values
 
 _COLUMN = re.compile(r"([A-Za-z][\w.]*)[ \t]*\[[ \t]*((?:,[ \t]*\d{1,9}[ \t]*)*)\]")
 HEADER = re.compile(rf"^[^\S\n]*(?:{_COLUMN.pattern}[^\S\n]*)+(?:#.*)?$", re.MULTILINE)
+_HEADER_OR_END = re.compile(rf"\n(?:{HEADER.pattern}|[^\S\n]*(?P<end>(?i:END))[^\S\n]*$)", re.MULTILINE)
 
 _Column = tuple[str, tuple[int, ...]]
 
 
 def read_rectangular(text: str, start: int, path: str, values: Values) -> None:
     """Add the tables that begin at ``text[start]`` to ``values``."""
-    tables: list[tuple[list[_Column], list[float]]] = []
-    is_open = False
-    for number, line in enumerate(text[start:].split("\n"), text.count("\n", 0, start) + 1):
-        line = line.partition("#")[0].strip()
-        if "[" in line and HEADER.match(line):
-            if not is_open or tables[-1][1]:  # otherwise a long header goes on over another line
-                tables.append(([], []))
-            is_open = True
-            tables[-1][0].extend((name, tuple(map(int, rest.split(",")[1:]))) for name, rest in _COLUMN.findall(line))
-        elif line.upper() == "END":
-            is_open = False
-        elif line:
-            if not is_open:
-                raise DataError(f"{path}, line {number}: {line!r:.60} comes after END", cure="Remove it.")
-            tables[-1][1].extend(_row(line, len(tables[-1][0]), len(tables[-1][1]), f"{path}, line {number}"))
     variables: dict[str, dict[tuple[int, ...], np.ndarray]] = defaultdict(dict)
-    for header, numbers in tables:
-        if len(numbers) % len(header):
-            raise DataError(f"{path}: the last row has {len(numbers) % len(header)} of its {len(header)} values")
-        for (name, subscripts), column in zip(header, np.reshape(numbers, (-1, len(header))).T, strict=True):
+    for header, first_line, rows in _tables(re.sub("#.*", "", text[start:]), text.count("\n", 0, start) + 1, path):
+        for (name, subscripts), column in zip(header, _numbers(rows, len(header), first_line, path).T, strict=True):
             if variables[name].setdefault(subscripts, column) is not column:
                 raise DataError(f"{path}: the header has {_written(name, subscripts)} twice")
     for name, columns in variables.items():
         values.add(name, _assemble(name, columns, path), path)
 
 
+def _tables(text: str, line: int, path: str) -> Iterator[tuple[list[_Column], int, str]]:
+    """Each table's header, the number of the header's last line, and the text from the end of that line."""
+    header: list[_Column] = []
+    text = f"\n{text}"  # a search for a line break is quicker than one for the start of a line
+    marks = list(_HEADER_OR_END.finditer(text))
+    for mark, following in zip(marks, [*marks[1:], None], strict=True):
+        below = text[mark.end() : following.start() if following else None]
+        if not mark["end"]:
+            header += [(name, tuple(map(int, rest.split(",")[1:]))) for name, rest in _COLUMN.findall(mark[0])]
+            if below.strip() or not following or following["end"]:  # or else a long header goes on
+                yield header, line, below
+                header = []
+        elif stray := re.search(r"\S.*", below):
+            line += below.count("\n", 0, stray.start())
+            raise DataError(f"{path}, line {line}: {stray[0].strip()!r:.60} comes after END", cure="Remove it.")
+        line += below.count("\n") + 1
+
+
+def _numbers(text: str, width: int, first_line: int, path: str) -> np.ndarray:
+    """(row, column). A row may go on over several lines, but the next must start on a line of its own."""
+    with contextlib.suppress(ValueError):  # NumPy is quicker, but takes only a row a line, and names no culprit
+        sized = f"{'0 ' * width}\n{text.replace('NA', 'nan')}"  # an extra first row sets the width
+        return np.loadtxt(io.StringIO(sized), comments=None, ndmin=2)[1:]
+    numbers: list[float] = []
+    for number, line in enumerate(text.split("\n"), first_line):
+        numbers += _row(line, width, len(numbers), f"{path}, line {number}")
+    if len(numbers) % width:
+        raise DataError(f"{path}: the last row has {len(numbers) % width} of its {width} values")
+    return np.reshape(numbers, (-1, width))
+
+
 def _row(line: str, width: int, n_read: int, where: str) -> list[float]:
-    """A line's numbers. A row may go on over several lines, but the next must start on a line of its own."""
     words = line.split()
     if n_read % width + len(words) > width:
         raise DataError(

@@ -5,10 +5,14 @@ from __future__ import annotations
 import csv
 import io
 import itertools
+import operator
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
+
+import numpy as np
 
 from pyjags_lite.errors import DataError
 from pyjags_lite.formats.columns import MISSING, add_columns
@@ -16,6 +20,7 @@ from pyjags_lite.formats.values import NUMERAL, Values
 from pyjags_lite.syntax.collector import collector_paused
 
 _DELIMITERS = "\t;,| "  # in order of preference: commas and spaces also occur inside cells
+_MAY_PAD = ' \t\v\f"'  # a quoted cell may end in a line break
 _SAMPLE_ROWS = 200
 _NAME = re.compile(r"[A-Za-z][\w.]*")
 _SUMMARY = re.compile(r"(grand )?totals?:?|sum|mean|average", re.IGNORECASE)
@@ -31,44 +36,98 @@ class _Row(NamedTuple):
         return max((place for place, cell in enumerate(self.cells, 1) if cell), default=0)
 
 
+@dataclass
+class _Rows:
+    """Parallel lists, so that a pass over a long table runs inside ``map`` or ``zip``."""
+
+    lines: Sequence[int]
+    cells: list[list[str]]
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __iter__(self) -> Iterator[_Row]:
+        return map(_Row, self.lines, self.cells)
+
+    def row(self, place: int) -> _Row:
+        return _Row(self.lines[place], self.cells[place])
+
+    def after(self, place: int) -> _Rows:
+        return _Rows(self.lines[place + 1 :], self.cells[place + 1 :])
+
+    def where(self, marks: Iterable[object]) -> _Rows:
+        marks = list(marks)
+        return _Rows(list(itertools.compress(self.lines, marks)), list(itertools.compress(self.cells, marks)))
+
+    def filled(self) -> _Rows:
+        return self if all(map(any, self.cells)) else self.where(map(any, self.cells))
+
+
 @collector_paused()
 def read_table(text: str, path: str) -> Values:
     """A vector for each named column."""
     text = re.sub(r"\Asep=.\n", "\n", text)  # Excel's hint
     delimiter = _delimiter(text, path)
-    rows = list(_rows(text, delimiter, path))
-    filled = [row for row in rows if any(row.cells)]
-    if not filled:
+    if not (sample := _rows(text, delimiter, path, _SAMPLE_ROWS).filled()):
         raise DataError(f"{path} is empty")
-    start = _header_position(filled[:_SAMPLE_ROWS])
-    header, body = filled[start], filled[start + 1 :]
-    if not body:
+    start = _header_position(list(sample))
+    header, values = sample.row(start), Values()
+    if start + 1 < len(sample) and (numbers := _plain_numbers(text, header, delimiter)) is not None:
+        for name, column in zip(_column_names(header, path), numbers.T, strict=False):
+            if name:
+                values.add(name, column, path)
+        return values
+    rows = _rows(text, delimiter, path)
+    if not (body := rows.filled().after(start)):
         raise DataError(f"{path} has no rows below its header, line {header.line}")
-    names = _column_names(header, body, delimiter, path)
+    names = _with_row_names(_column_names(header, path), header, body, delimiter, path)
     if len(names) == 1:
         body = _single_column(rows, body, path)
-    _check_rows(body, len(names), header.line, path)
-    values = Values()
-    columns = zip(names, zip(*(row.cells for row in body), strict=False), strict=False)
-    add_columns(values, [column for column in columns if column[0]], [row.line for row in body], delimiter, path)
+    _check_widths(body, len(names), header.line, path)
+    _check_last_row(body, len(names), path)
+    columns = [(name, [cells[place] for cells in body.cells]) for place, name in enumerate(names) if name]
+    add_columns(values, columns, body.lines, delimiter, path)
     return values
 
 
-def _rows(text: str, delimiter: str, path: str) -> Iterator[_Row]:
+def _plain_numbers(text: str, header: _Row, delimiter: str) -> np.ndarray | None:
+    """(row, column), if all below the header is numbers that leave no doubt. NumPy reads those twice as fast."""
+    if delimiter not in ",\t" or header.extent == 1:
+        return None
+    source = io.StringIO(text.replace(f"{delimiter}NA", f"{delimiter}nan"))
+    try:
+        numbers = np.loadtxt(source, delimiter=delimiter, quotechar='"', comments=None, skiprows=header.line, ndmin=2)
+    except ValueError:
+        return None
+    return numbers if numbers.shape[1] == header.extent else None
+
+
+def _rows(text: str, delimiter: str, path: str, most: int | None = None) -> _Rows:
+    """All but the comments, or those up to the ``most``-th that is not empty."""
     source = io.StringIO(text)
     lines = (line.strip() + "\n" for line in source) if delimiter == " " else source
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=False)
-    line = 1
+    starts, records, n_filled = [1], [], 0
     try:
         for cells in reader:
             if cells and "\n" in cells[-1] and reader.line_num >= text.count("\n") and text.count('"') % 2:
                 raise csv.Error("a quote is never closed")
-            is_comment = cells and cells[0].startswith("#") and not any(cells[1:]) and cells[0] not in MISSING
-            if not is_comment:
-                yield _Row(line, list(map(str.strip, cells)))
-            line = reader.line_num + 1
+            records.append(cells)
+            starts.append(reader.line_num + 1)
+            if most and (n_filled := n_filled + (any(map(str.strip, cells)) and not _is_comment(cells))) == most:
+                break
     except csv.Error as error:
-        raise DataError(f"{path}, line {line}: {error}", cure='Check that every " has its partner.') from None
+        raise DataError(f"{path}, line {starts[-1]}: {error}", cure='Check that every " has its partner.') from None
+    rows = _Rows(starts[:-1], records)
+    if "#" in text:
+        rows = rows.where(not _is_comment(cells) for cells in records)
+    if not text.isascii() or any(mark in text for mark in _MAY_PAD if mark != delimiter):
+        rows.cells = [list(map(str.strip, cells)) for cells in rows.cells]
+    return rows
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return bool(cells) and cells[0].startswith("#") and not any(cells[1:]) and cells[0] not in MISSING
 
 
 def _delimiter(text: str, path: str) -> str:
@@ -76,8 +135,7 @@ def _delimiter(text: str, path: str) -> str:
 
     def agreement(delimiter: str) -> float:
         try:
-            rows = itertools.islice((row for row in _rows(text, delimiter, path) if any(row.cells)), _SAMPLE_ROWS)
-            widths = [len(row.cells) for row in rows]
+            widths = list(map(len, _rows(text, delimiter, path, _SAMPLE_ROWS).filled().cells))
         except DataError:
             return 0
         return max(Counter(width for width in widths if width > 1).values(), default=0) / max(len(widths), 1)
@@ -118,8 +176,7 @@ def _count_names(row: _Row) -> int:
     return sum(_NAME.fullmatch(cell) is not None for cell in row.cells)
 
 
-def _column_names(header: _Row, body: list[_Row], delimiter: str, path: str) -> list[str]:
-    """The header's cells, with an empty name for a column of row names."""
+def _column_names(header: _Row, path: str) -> list[str]:
     names = header.cells[: header.extent]
     numerals = [name for name in names if NUMERAL.fullmatch(name)]
     if not all(name.isdigit() for name in numerals) or all(name in MISSING or name in numerals for name in names):
@@ -127,11 +184,16 @@ def _column_names(header: _Row, body: list[_Row], delimiter: str, path: str) -> 
             f"{path}, line {header.line}: expected the columns' names, but found the value {(numerals or names)[0]!r}",
             cure="Add a first row with the names that the model uses.",
         )
-    has_extra_cell = all(len(row.cells) == len(names) + 1 for row in body) and any(row.cells[-1] for row in body)
+    return names
+
+
+def _with_row_names(names: list[str], header: _Row, body: _Rows, delimiter: str, path: str) -> list[str]:
+    """The names, after an empty one if the rows begin with names that the header leaves out."""
+    has_extra_cell = all(len(row) == len(names) + 1 for row in body.cells) and any(row[-1] for row in body.cells)
     if len(header.cells) > len(names) or not has_extra_cell:
         return names
     # R's write.table leaves the row names out of the header. An unquoted decimal comma also makes one cell more.
-    first = [row.cells[0] for row in body]
+    first = [cells[0] for cells in body.cells]
     is_counter = first == [str(number) for number in range(1, len(body) + 1)]
     may_be_decimals = delimiter == "," and any(map(NUMERAL.fullmatch, first))
     if len(names) == 1:
@@ -141,25 +203,26 @@ def _column_names(header: _Row, body: list[_Row], delimiter: str, path: str) -> 
     if is_row_names:
         return ["", *names]
     raise DataError(
-        f"{path}, line {body[0].line}: every row has one cell more than the header on line {header.line}",
+        f"{path}, line {body.lines[0]}: every row has one cell more than the header on line {header.line}",
         cure="If the first cells are row names, give their column a name. If numbers have decimal commas, use points.",
     )
 
 
-def _single_column(rows: list[_Row], body: list[_Row], path: str) -> list[_Row]:
+def _single_column(rows: _Rows, body: _Rows, path: str) -> _Rows:
     """With one column, an empty line could as well be a missing value as spacing."""
-    inside = [row for row in rows if body[0].line <= row.line and (row.line <= body[-1].line or row.cells == [""])]
-    for row in inside:
-        if not row.cells:
-            raise DataError(
-                f"{path}, line {row.line}: in a file of one column, an empty line may or may not be a missing value",
-                cure="Write NA there, or remove the line.",
-            )
+    first, last = body.lines[0], body.lines[-1]
+    pairs = zip(rows.lines, rows.cells, strict=True)
+    inside = rows.where(first <= line and (line <= last or cells == [""]) for line, cells in pairs)
+    for row in inside.where(map(operator.not_, inside.cells)):
+        raise DataError(
+            f"{path}, line {row.line}: in a file of one column, an empty line may or may not be a missing value",
+            cure="Write NA there, or remove the line.",
+        )
     return inside
 
 
-def _check_rows(body: list[_Row], width: int, header_line: int, path: str) -> None:
-    for row in body:
+def _check_widths(body: _Rows, width: int, header_line: int, path: str) -> None:
+    for row in body if set(map(len, body.cells)) != {width} else ():
         if len(row.cells) < width or any(row.cells[width:]):
             count = max(row.extent, min(len(row.cells), width))
             raise DataError(
@@ -167,11 +230,14 @@ def _check_rows(body: list[_Row], width: int, header_line: int, path: str) -> No
                 f"{count} cells, but the header on line {header_line} has {width}",
                 cure="Give every row a cell for each column, quote cells that hold the separator, and remove notes.",
             )
-    last, above = body[-1], body[:-1]
+
+
+def _check_last_row(body: _Rows, width: int, path: str) -> None:
+    last, above = body.row(-1), _Rows(body.lines[:-1], body.cells[:-1])
     label = next((cell for cell in last.cells if cell), "")
-    is_total = _SUMMARY.fullmatch(label) and not any(label in row.cells for row in above)
+    is_total = _SUMMARY.fullmatch(label) and not any(label in cells for cells in above.cells)
     is_note = above and width > 1 and last.extent == 1 and " " in label and not any(row.extent == 1 for row in above)
-    if is_total or (is_note and (last.line > above[-1].line + 1 or ":" in label)):
+    if is_total or (is_note and (last.line > above.lines[-1] + 1 or ":" in label)):
         raise DataError(
             f"{path}, line {last.line}: the last row, {label!r:.60}, looks like a total or a note, not an observation",
             cure="Remove it. If it is an observation, move it up or change its label.",
