@@ -78,7 +78,7 @@ def running(scale: int) -> Iterator[Job]:
     yield Job("update(20)", size, partial(model.update, 20), "rjags")
     yield Job("sample(20), 4 columns", size, partial(model.sample, "beta", 20), "rjags")
     yield Job("sample_until", size, partial(model.sample_until, "beta"))
-    yield Job("state", size, model.state, "rjags")
+    yield Job("100 calls of state", size, lambda: [model.state() for _ in range(100)], "rjags")
     yield Job("samplers", size, model.samplers)
     yield Job("Model.save", size, partial(model.save, "model.zip"))
     model.save("model.zip")

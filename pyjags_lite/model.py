@@ -173,10 +173,7 @@ class Model:
         """Each chain's current values, in a form that ``inits`` accepts."""
         with self._lock:
             values = self._runner.values()
-        return [
-            {name: a[chain].item() if a.shape[1:] == (1,) else a[chain] for name, a in values.items()}
-            for chain in range(self.n_chains)
-        ]
+        return [{name: a.item() if a.shape == (1,) else a for name, a in chain.items()} for chain in values]
 
     def samplers(self) -> pd.DataFrame:
         """Which method updates which nodes, and why."""

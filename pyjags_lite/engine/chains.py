@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -52,6 +53,9 @@ class Chains:
         self._own_slots: list[range] = []
         self._seconds_each = math.inf
         self._timed: Monitoring | None = None  # what was recorded while that was measured
+        self._compiled: Sweep | None = None  # the sweep that ``_unrecorded`` runs
+        self._unrecorded = Packed(())
+        self._counters = [(ctypes.c_int64 * 16)() for _ in states]  # of iterations, padded to keep cache lines apart
 
     @property
     def updates(self) -> list[Update]:
@@ -142,15 +146,17 @@ class Chains:
                 state.words[memory.ADAPTING] = 0  # Ctrl-C may have come just as a window began
             self._advance(jobs, iterations, progress, recording)
 
-    @building()
     def _jobs(self, recording: Recording | None) -> list[Packed]:
         count = len(self.updates)  # plans the sweep, if that is still to do
-        sweep = self._sweep.address
+        if self._compiled is not self._sweep:
+            with building():
+                self._unrecorded, self._compiled = Packed(sweeps.Job(self._sweep.address, count)), self._sweep
         for state in self.states:
             state.grow()
         if recording is None:
-            return [Packed(sweeps.Job(sweep, count))] * len(self.states)
+            return [self._unrecorded] * len(self.states)
         watch, coordinates = recording.monitoring, self.joint.coordinates.astype(np.int32)
+        sweep = self._sweep.address
         shared = (sweep, count, recording.origin, recording.thin, watch.program, watch.slots, len(watch.slots))
         return [
             Packed(sweeps.Job(*shared, draws, watch.fault, recording.stride, coordinates, len(coordinates), kept))  # type: ignore[arg-type]
@@ -163,12 +169,13 @@ class Chains:
 
     def _advance(self, jobs: list[Packed], iterations: int, progress: Progress, recording: Recording | None) -> None:
         advance, addresses = entry_point(sweeps.advance, 3), [job.address for job in jobs]
-        counters, end = np.full((len(jobs), 16), self.iteration), self.iteration + iterations
+        end = self.iteration + iterations
 
         def run_chunk(chain: int) -> None:
-            state, counter = self.states[chain], counters[chain]
+            state, counter = self.states[chain], self._counters[chain]
+            counter[0] = self.iteration
             while counter[0] < last:
-                advance(state.address, addresses[chain], counter.ctypes.data, last)
+                advance(state.address, addresses[chain], ctypes.addressof(counter), last)
                 if recording and state.values[recording.monitoring.fault] > 0:
                     snapshots[chain] = state.values.copy()
                     state.values[recording.monitoring.fault] = -math.inf  # the rest of the chunk need not stop

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import _signal  # signal's wrappers look each handler up in an enum, which takes longer than a small model's sweep
 import os
-import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -13,7 +13,7 @@ from typing import Any
 
 from pyjags_lite.syntax.collector import collector_paused
 
-_DEFERRED = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGALRM") if hasattr(signal, name)]
+_DEFERRED = [getattr(_signal, name) for name in ("SIGINT", "SIGTERM", "SIGALRM") if hasattr(_signal, name)]
 
 
 def cores() -> int:
@@ -68,22 +68,26 @@ def one_blas_thread() -> Iterator[None]:
                 _shared.blas_limit.restore_original_limits()
 
 
-@contextmanager
-def uninterrupted() -> Iterator[None]:
+class uninterrupted:
     """Hold back Ctrl-C, and a script's own handlers of time limits, until the block ends."""
-    handlers: dict[int, Any] = {}
-    received: dict[int, Any] = {}
-    try:
-        for number in _DEFERRED if threading.current_thread() is threading.main_thread() else ():
-            if callable(handler := signal.getsignal(number)):
-                handlers[number] = handler
-                signal.signal(number, received.__setitem__)
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-        for number, frame in received.items():
-            handlers[number](number, frame)
+
+    def __enter__(self) -> None:
+        self._handlers: dict[int, Any] = {}
+        self._received: dict[int, Any] = {}
+        try:
+            for number in _DEFERRED if threading.get_ident() == threading.main_thread().ident else ():
+                if callable(handler := _signal.getsignal(number)):
+                    self._handlers[number] = handler
+                    _signal.signal(number, self._received.__setitem__)
+        except BaseException:  # a signal that was not yet held back
+            self.__exit__()
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._handlers.items():
+            _signal.signal(number, handler)
+        for number, frame in self._received.items():
+            self._handlers[number](number, frame)
 
 
 def for_each(task: Callable[[int], None], count: int, threaded: bool) -> None:

@@ -88,7 +88,7 @@ class Packed:
     def _words(self) -> np.ndarray:
         return np.array([_word(field) for field in self.record], np.int64)
 
-    @property
+    @cached_property
     def address(self) -> int:
         """Asking compiles the programs, so ask late: kernels that wait together share a module."""
         return self._words.ctypes.data

@@ -15,6 +15,8 @@ Names: TypeAlias = str | Iterable[str] | None
 
 
 def whole(name: str, value: Any, least: int = 0, most: int = 10**15) -> int:
+    if type(value) is int and least <= value <= most:  # the test for an abstract class is slow
+        return value
     number: Any = value
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not least <= number <= most or number % 1:
         raise JagsError(f"{name} is {value!r}, but must be a whole number from {least} to {most:,}")

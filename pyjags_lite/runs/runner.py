@@ -18,8 +18,8 @@ from pyjags_lite.engine.threads import building
 from pyjags_lite.errors import JagsError
 from pyjags_lite.fitted import Fitted
 from pyjags_lite.formats import Values
-from pyjags_lite.graph.variables import Role, Variable
-from pyjags_lite.native.memory import State
+from pyjags_lite.graph.variables import Role
+from pyjags_lite.native.memory import NAN_SLOT, State
 from pyjags_lite.native.program import Program
 from pyjags_lite.posterior.samples import Samples
 from pyjags_lite.runs.source import Source
@@ -124,20 +124,18 @@ class Runner:
         return Samples(recording.draws[:, :count], recording.monitoring.monitors, iterations, fit)
 
     @cached_property
-    def _latent(self) -> tuple[list[tuple[Variable, np.ndarray]], Program]:
-        """The variables with unobserved stochastic elements, marks of those, and what brings them up to date."""
+    def _latent(self) -> tuple[dict[str, np.ndarray], Program]:
+        """The slots of the unobserved stochastic elements, in their variables' shapes, and what updates them."""
         variables = sorted(self.joint.graph.variables, key=lambda variable: variable.name)
         latent = [(v, marks) for v in variables if (marks := v.roles == Role.STOCHASTIC).any()]
         with building():
             steps = self.joint.steps_for(*[variable.slots[marks] for variable, marks in latent])
-            return latent, Program([step.instruction() for step in steps], hot=False)
+            program = Program([step.instruction() for step in steps], hot=False)
+        return {v.name: np.where(marks, v.slots, NAN_SLOT).reshape(v.shape, order="F") for v, marks in latent}, program
 
-    def values(self) -> dict[str, np.ndarray]:
-        """The unobserved stochastic elements, as (chain, *shape) with NaN elsewhere."""
+    def values(self) -> list[dict[str, np.ndarray]]:
+        """Each chain's unobserved stochastic elements, with NaN elsewhere."""
         (latent, program), states = self._latent, self.chains.states
         for state in states:
             program.run(state)
-        return {
-            v.name: np.array([np.where(marks, s.values[v.slots], np.nan).reshape(v.shape, order="F") for s in states])
-            for v, marks in latent
-        }
+        return [{name: state.values[slots] for name, slots in latent.items()} for state in states]

@@ -70,7 +70,9 @@ def pack(runner: Runner, by_name: bool = True) -> Packet:
             "stages": list(zip(chains.stages, chains.first_slots(), strict=True)),
         }
         arrays |= {"slots": chain_slots(chains), "generators": np.array([state.generator for state in chains.states])}
-        arrays |= with_prefix("values", runner.values() if by_name else {})
+        if by_name:
+            values = runner.values()
+            arrays |= with_prefix("values", {name: np.array([chain[name] for chain in values]) for name in values[0]})
     return header, arrays
 
 
