@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from pyjags_lite.errors import DataError, JagsError, ModelError
 from pyjags_lite.graph.densities import Factor
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.joint import Joint, element_behind
 from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.native.definitions import Definition, Step
 from pyjags_lite.native.evaluate import Evaluation, node_values, value_of
@@ -83,10 +84,11 @@ def _bad_matrix(one: Nodes, state: State, more: str = "") -> JagsError | None:
 
 def _explain(joint: Joint, state: State, factor: Factor, row: int, more: str) -> JagsError:
     subject, origin, variables = int(factor.subjects[row]), factor.origin, joint.graph.variables
+    span = joint.graph.span_of(subject) or origin.span
     if not isinstance(origin, Nodes):
         problem = f"{variables.name_of(subject)} is {state.values[subject]:g}, which {origin.function} cannot give here"
-        return DataError(problem, origin.span, f"Check the data against its arguments.{more}")
-    one = _node_of(origin, subject)
+        return DataError(problem, span, f"Check the data against its arguments.{more}")
+    one = replace(_node_of(origin, subject), span=span)
     _fill_in(joint, one, state)
     if not value_of(as_expr(one.law().valid), state.values).all():
         return ModelError(one.describe_invalid(0, state.values), one.span, one.advice() + more)
@@ -121,17 +123,19 @@ def undefined_value(joint: Joint, state: State, steps: Sequence[Step]) -> JagsEr
         if not len(rows) or step.span is None:
             continue
         slot = int(step.slots[rows[0]])
-        subject = variables.name_of(slot) or step.span.text.split("<-")[0].split("~")[0].strip()
+        element = element_behind(joint.graph, slot, step.span)
+        span = joint.graph.span_of(element) or step.span
+        subject = variables.name_of(slot) or span.text.split("<-")[0].split("~")[0].strip()
         for nodes in joint.forward:
             if nodes.span == step.span:
-                one = nodes.take(np.array([(nodes.slots == slot).any(axis=0).argmax()]))
+                one = replace(nodes.take(np.array([(nodes.slots == element).any(axis=0).argmax()])), span=span)
                 _fill_in(joint, one, state)
                 return _bad_matrix(one, state) or ModelError(
                     f"in a draw from the model, {one.describe_invalid(0, state.values)}", one.span, one.advice()
                 )
         if not isinstance(step, Definition):
             cure = "The matrix must be symmetric and positive definite for every value of the parameters."
-            return ModelError(f"{subject} is undefined in one draw: {step.routine.name} failed", step.span, cure)
+            return ModelError(f"{subject} is undefined in one draw: {step.routine.name} failed", span, cure)
         nodes_in_row = walk([take(step.expr, rows[:1])])
         values = node_values(nodes_in_row, state.values, 1, np.random.default_rng(0))
         for node in nodes_in_row:
@@ -144,5 +148,5 @@ def undefined_value(joint: Joint, state: State, steps: Sequence[Step]) -> JagsEr
                 )
                 cause = "a subscript is out of range" if node.op is ops.pick else call
                 cure = "Keep the argument in range, with a prior that respects it, with ifelse, or with max and min."
-                return ModelError(f"{subject} is undefined in one draw: {cause}", step.span, cure)
+                return ModelError(f"{subject} is undefined in one draw: {cause}", span, cure)
     return None

@@ -23,13 +23,17 @@ from pyjags_lite.graph.unroll import Graph
 from pyjags_lite.graph.variables import Role, Variable
 from pyjags_lite.native.memory import NAN_SLOT
 from pyjags_lite.posterior.checks import listed
-from pyjags_lite.syntax import tree
+from pyjags_lite.syntax import in_full, tree
 
 
 class Simulator:
     def __init__(self, file: tree.ModelFile, coding: Coding, joint: Joint) -> None:
         self._file, self._coding, self._joint, self._variables = file, coding, joint, joint.graph.variables
+        file = in_full(file)  # so that an error in new data points at its own statement
         self._preparation, self._model = list(flatten(file.data)), list(flatten(file.model))
+        self._censored = {
+            span for nodes in joint.graph.nodes if nodes.censoring.ends for span in joint.graph.spans_of(nodes)
+        }
         image = joint.graph.space.slots.image
         computed = {v.name: image[v.slots].reshape(v.shape, order="F") for v in self._variables if not v.in_data}
         self._fixed = coding.arrays | {name: array for name, array in computed.items() if not np.isnan(array).any()}
@@ -137,8 +141,7 @@ class Simulator:
     def _replicate(self, nested: Nested, name: str) -> Nested:
         if nested.name not in self._variables:  # its loops make no passes
             return nested
-        censored = any(nodes.censoring.ends for nodes in self._joint.graph.nodes if nodes.span is nested.relation.span)
-        return replicate(nested, name, self._variables[nested.name].shape, censored)
+        return replicate(nested, name, self._variables[nested.name].shape, nested.relation.span in self._censored)
 
     def _is_latent(self, name: str) -> bool:
         return name in self._variables and bool((self._variables[name].roles == Role.STOCHASTIC).any())

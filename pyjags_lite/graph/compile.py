@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from difflib import SequenceMatcher
 
 import numpy as np
 
-from pyjags_lite.errors import DataError, ModelError
+from pyjags_lite.errors import DataError, JagsError, ModelError
 from pyjags_lite.formats import Values
 from pyjags_lite.graph.joint import Joint, build_joint
 from pyjags_lite.graph.labels import Coding, code_labels
@@ -17,7 +18,7 @@ from pyjags_lite.graph.statements import Nested, flatten
 from pyjags_lite.graph.unroll import Graph, unroll
 from pyjags_lite.native.evaluate import Evaluation
 from pyjags_lite.native.memory import State
-from pyjags_lite.syntax import tree
+from pyjags_lite.syntax import in_full, tree
 
 
 @dataclass(eq=False)
@@ -28,6 +29,14 @@ class Compiled:
 
 
 def compile_model(file: tree.ModelFile, values: Values, seed: np.random.SeedSequence) -> Compiled:
+    if file.abridged_from is not None:
+        # Statements taken one by one give an error its exact place, and may also fix sizes that a batch cannot.
+        with contextlib.suppress(JagsError):
+            return _compile(file, values, seed)
+    return _compile(in_full(file), values, seed)
+
+
+def _compile(file: tree.ModelFile, values: Values, seed: np.random.SeedSequence) -> Compiled:
     relations = [*flatten(file.data), *flatten(file.model)]
     mentioned = {nested.name for nested in relations}.union(*[nested.names_used() for nested in relations])
     for name in sorted(mentioned & set(values.unusable)):

@@ -79,7 +79,8 @@ class Evaluator:
     def value(self, node: tree.Expression, scope: Scope) -> Tensor:
         match node:
             case tree.Number():
-                return self._tensor(data(node.value), scope)
+                values = node.value if node.by_copy is None else node.by_copy[scope.copies]
+                return self._tensor(data(values), scope)
             case tree.Reference():
                 return self._reference(node, scope)
             case tree.Chain():

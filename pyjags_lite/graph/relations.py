@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyjags_lite.errors import ModelError
+from pyjags_lite.errors import ModelError, Span
 from pyjags_lite.graph.expressions import Evaluator, check_arity, shape_errors, unknown
 from pyjags_lite.graph.nodes import Constraint, Interval, Nodes
 from pyjags_lite.graph.scope import Scope, by_shape
@@ -18,6 +18,7 @@ from pyjags_lite.library.law import DISTRIBUTIONS, Distribution
 from pyjags_lite.library.tensor import Shape, Tensor, check_size, describe_shape, dropped
 from pyjags_lite.symbolic import take
 from pyjags_lite.syntax import tree
+from pyjags_lite.syntax.copies import span_in_copy
 
 
 @dataclass(eq=False)
@@ -27,7 +28,13 @@ class Placed:
     relation: tree.Relation
     scope: Scope
     subscripts: Subscripts
+    copies: tree.Copies | None  # if the relation stands for several in the text
     slots: np.ndarray | None = None  # (element, pass), once the array exists
+
+    def span_of(self, row: int) -> Span:
+        """Where one pass is written."""
+        span = self.relation.span
+        return span_in_copy(span, self.copies, self.scope.copies[row]) if self.copies else span
 
 
 @dataclass

@@ -10,6 +10,7 @@ import numpy as np
 
 from pyjags_lite.library.tensor import ShapeError
 from pyjags_lite.symbolic.batches import label_rows, split_rows
+from pyjags_lite.syntax.tree import COPY
 
 MAX_SHAPES = 5_000  # that the passes of one relation may have, since each is built apart
 Result = TypeVar("Result")
@@ -19,6 +20,11 @@ Result = TypeVar("Result")
 class Scope:
     counters: dict[str, np.ndarray]
     count: int
+
+    @property
+    def copies(self) -> np.ndarray:
+        """Which copy of a repeated statement each pass is."""
+        return self.counters[COPY].astype(np.intp)
 
     def passes(self, rows: np.ndarray) -> Scope:
         return Scope({name: values[rows] for name, values in self.counters.items()}, len(rows))

@@ -39,6 +39,10 @@ class Nested:
     def name(self) -> str:
         return self.relation.target.name
 
+    @property
+    def copies(self) -> tree.Copies | None:
+        return next((loop for loop in self.loops if isinstance(loop, tree.Copies)), None)
+
     def names_used(self) -> set[str]:
         counters = {loop.counter for loop in self.loops}
         inside = [*right_side(self.relation), *(self.relation.target.subscripts or ())]

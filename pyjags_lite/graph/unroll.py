@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -43,7 +43,17 @@ class Graph:
 
     def span_of(self, slot: int) -> Span | None:
         """The relation that defines a slot, if any does."""
-        return next((item.relation.span for item in self.placed if item.slots is not None and slot in item.slots), None)
+        for item in self.placed:
+            if item.slots is not None and slot in item.slots:
+                return item.span_of(int((item.slots == slot).any(axis=0).argmax()))
+        return None
+
+    def spans_of(self, nodes: Nodes) -> Iterator[Span]:
+        """Each place where some of these nodes are written."""
+        yield nodes.span
+        for item in self.placed:
+            if item.copies and item.slots is not None and item.relation.span is nodes.span:
+                yield from map(item.span_of, np.flatnonzero(np.isin(item.slots[0], nodes.slots)).tolist())
 
 
 def unroll(
@@ -154,7 +164,7 @@ class _Unroller:
                 parts = list(by_shape(scope, partial(Subscripts, self._evaluator, target, on_left=True)))
             for _, part, subscripts in parts:
                 if all(index is None or index.size for index in subscripts.indices):
-                    placed.append(Placed(nested.relation, part, subscripts))
+                    placed.append(Placed(nested.relation, part, subscripts, nested.copies))
         return placed
 
     def _infer_shapes(self, placed: list[Placed]) -> None:

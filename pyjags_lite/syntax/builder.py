@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from lark import Lark
+
 from pyjags_lite.errors import ParseError, Span
 from pyjags_lite.syntax import tree
+from pyjags_lite.syntax.grammars import load_grammar
 
 MAX_DEPTH = 100
 
@@ -147,3 +151,8 @@ class TreeBuilder:
 
     def blank_or_expression(self, children: _Children) -> _Piece:
         return children[0] if children else _BLANK
+
+
+@functools.cache
+def model_parser() -> Lark:
+    return load_grammar("bugs", transformer=TreeBuilder(), keep_all_tokens=True)

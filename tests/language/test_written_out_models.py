@@ -1,0 +1,113 @@
+"""A loop that a program has written out is the same model, and its errors point at the statement at fault."""
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, note, settings
+from hypothesis import strategies as st
+from outcomes import assert_moments, columns
+
+from pyjags_lite import JagsError, jags_model
+from pyjags_lite.native.evaluate import Evaluation
+
+PRIORS = "a ~ dnorm(0, 1)  b ~ dnorm(0, 1)  s ~ dexp(1)  for (j in 1:3) { u[j] ~ dnorm(0, 1) }"
+PREDICTORS = [
+    "m[{i}] <- a + b * {x}",
+    "m[{i}] <- u[{g}] - {x} * b + {x}^2 / 9",
+    "log(m[{i}]) <- sum(u[1:{g}]) / 4",
+    "m[{i}] ~ dnorm(a * step({x}), {g})",
+    "m[{i}] ~ dnorm(m[{before}] / 2, 1)",
+    "m[{i}] <- m[{before}] / 2 + b * {x}",
+    "z[{i}] ~ dcat(c(1, 2, {g})); m[{i}] <- u[z[{i}]]",
+    "for (k in 1:{g}) {{ w[{i}, k] <- u[k] * {x} }} m[{i}] <- mean(w[{i}, 1:{g}])",
+]
+RESPONSES = [
+    "y[{i}] ~ dnorm(m[{i}], s)",
+    "y[{i}] ~ dpois(exp(m[{i}]))",
+    "y[{i}] ~ dbin(ilogit(m[{i}]), {g} + 2)",
+    "y[{i}] ~ dlogis(m[{i}], s) T(-{g},)",
+]
+
+
+def twins(statements, rows, seed):
+    """The looped model with its data, then the written-out one with its."""
+    rng = np.random.default_rng(seed)
+    x, g, y = rng.normal(size=rows).round(3), rng.integers(1, 4, rows), rng.integers(0, 4, rows)
+    body = " ".join(statements).format(i="i", before="i - 1", x="x[i]", g="g[i]")
+    lines = [
+        statement.format(i=i + 1, before=i, x=f"({x[i]})" if "^" in statement else x[i], g=g[i])
+        for i in range(1, rows)
+        for statement in statements
+    ]
+    written = "".join(line + rng.choice(["\n", " ", "; ", " # 1\n"]) for line in rng.permutation(lines))
+    head = f"model {{ {PRIORS} m[1] <- 0\n"
+    return (f"{head} for (i in 2:{rows}) {{ {body} }} }}", {"x": x, "g": g, "y": y}), (f"{head}{written}}}", {"y": y})
+
+
+@settings(max_examples=25, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+@given(st.sampled_from(PREDICTORS), st.sampled_from(RESPONSES), st.integers(25, 60), st.integers(0, 1000))
+def test_a_loop_and_its_written_out_form_have_one_plan_and_one_density(predictor, response, rows, seed):
+    forms = twins([predictor, response], rows, seed)
+    note(forms[1][0])
+    models = [jags_model(*form, n_chains=1, n_adapt=0, seed=1, samplers="gibbs") for form in forms]
+    assert len({tuple(sorted(map(tuple, model.samplers().to_numpy()))) for model in models}) == 1
+    models[0].update(3)
+    models[1].initialize(models[0].state())
+    assert log_density(models[1]) == pytest.approx(log_density(models[0]))
+
+
+def log_density(model):
+    joint, state = model._runner.joint, model._runner.chains.states[0]
+    Evaluation(joint.factors).run(state)
+    return sum(state.values[factor.slots].sum() for factor in joint.factors)
+
+
+def test_a_written_out_regression_has_the_exact_posterior():
+    x = np.linspace(-1, 2, 40).round(2)
+    y = 1 - x + np.random.default_rng(1).normal(size=40)
+    lines = [f"y[{i + 1}] ~ dnorm(b[1] + b[2] * {x[i]}, 1)" for i in range(40)]
+    draws = columns(f"model {{ b[1] ~ dnorm(0, 1) b[2] ~ dnorm(0, 4) {' '.join(lines)} }}", {"y": y})
+    design = np.c_[np.ones(40), x]
+    covariance = np.linalg.inv(design.T @ design + np.diag([1, 4]))
+    for k, mean in enumerate(covariance @ design.T @ y):
+        assert_moments(draws[f"b[{k + 1}]"], mean, np.sqrt(covariance[k, k]))
+
+
+@pytest.mark.parametrize(
+    ("statement", "usual", "odd", "data", "problem", "marked"),
+    [
+        ("y[{i}] ~ dnorm(u[{v}], 1)", 1, 4, {}, r"u\[4\] is out of range", "4"),
+        ("y[{i}] ~ dnorm(a, {v})", 1, -2, {}, r"y\[27\] has invalid", "y[27] ~ dnorm(a, -2)"),
+        ("y[{i}] <- log({v})", 1, -2, {}, r"y\[27\] needs log\(-2\)", "log(-2)"),
+        ("y[{i} - {v}] ~ dexp(1)", 0, 1, {}, r"y\[26\] is defined more than once", "y[27 - 1]"),
+        ("y[{i}] ~ dnorm(a, {v})", 1, ", 1", {}, "", ","),
+        ("y[{i}] ~ dbin(ilogit(a), {v})", 10, 2, {"y": [3] * 30}, r"y\[27\] is 3", "y[27] ~ dbin(ilogit(a), 2)"),
+        ("y[{i}] ~ dnorm(0, a + {v})", 99, -99.5, {}, r"y\[27\] has invalid", "y[27] ~ dnorm(0, a + -99.5)"),
+        (
+            "for (k in 1:2) {{ y[{i}, k] <- sqrt(a + {v}) + z[{i}, k]; z[{i}, k] ~ dexp(1) }}",
+            *(99, -99.5, {}, r"y\[27,1\] is undefined", "y[27, k] <- sqrt(a + -99.5) + z[27, k]"),
+        ),
+        ("y[{i}] ~ dcat(sqrt(u + {v}))", 99, -99.5, {}, r"y\[27\]", "y[27] ~ dcat(sqrt(u + -99.5))"),
+    ],
+)
+def test_an_error_points_at_its_own_copy(statement, usual, odd, data, problem, marked):
+    lines = [statement.format(i=i, v=odd if i == 27 else usual) for i in range(1, 31)]
+    code = "\n".join([f"model {{ {PRIORS}", *lines, "}"])
+    with pytest.raises(JagsError, match=f"line 28: .*{problem}") as caught:
+        jags_model(code, data, n_chains=1, n_adapt=0, seed=1).sample("y", 20)
+    shown, carets = str(caught.value).splitlines()[1:3]
+    assert shown[carets.index("^") : len(carets)] == marked
+
+
+def test_a_size_may_rest_on_the_fixed_copies_of_a_statement():
+    lines = [f"n[{i}] <- k[{i}] + 1" for i in range(1, 31)]
+    code = f"model {{ k[30] ~ dpois(1) {' '.join(lines)} for (j in 1:n[2]) {{ y[j] ~ dexp(1) }} }}"
+    assert jags_model(code, {"k": [2] * 29 + [None]}, n_adapt=0, seed=1).graph.shapes["y"] == (3,)
+
+
+def test_predictions_follow_new_data_and_are_not_censored():
+    lines = [f"c[{i}] <- x[{i}] - mean(x)  y[{i}] ~ dnorm(a + c[{i}], 100) C(, {i / 100})" for i in range(1, 31)]
+    x = np.linspace(-1, 1, 30)
+    model = jags_model(f"model {{ a ~ dnorm(0, 1e6) {' '.join(lines)} }}", {"x": x, "y": np.minimum(x, 0)}, seed=1)
+    predicted = model.sample(n_iter=100).predict({"x": x + 5}, seed=1)
+    assert np.allclose(np.reshape(predicted["y"], (-1, 30)).mean(axis=0), x + 5, atol=0.1)
+    assert model.graph.parents("y[27]") == ["a", "c[27]"]
