@@ -19,7 +19,7 @@ from pyjags_lite.fitted.observations import Observed
 from pyjags_lite.fitted.simulation import Simulator
 from pyjags_lite.graph.compile import Compiled
 from pyjags_lite.graph.joint import Joint, build_joint
-from pyjags_lite.graph.statements import flatten, references
+from pyjags_lite.graph.statements import flatten, names_in, references
 from pyjags_lite.graph.unroll import unroll
 from pyjags_lite.posterior.checks import listed
 from pyjags_lite.posterior.fit import LogLikelihood
@@ -35,8 +35,7 @@ class Fitted:
 
     def __getstate__(self) -> dict[str, Any]:
         """Nothing compiled, and none of a table's spare columns."""
-        relations = list(flatten([*self._file.data, *self._file.model]))
-        used = {nested.name for nested in relations}.union(*[nested.names_used() for nested in relations])
+        used = names_in(flatten([*self._file.data, *self._file.model]))
         used |= {found.name for declared in self._file.declarations for found in references(declared)}
         arrays = {name: array for name, array in self._coding.arrays.items() if name in used}
         columns = {name: labels for name, labels in self._coding.columns.items() if name in used}

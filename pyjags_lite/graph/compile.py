@@ -10,11 +10,11 @@ from difflib import SequenceMatcher
 
 import numpy as np
 
-from pyjags_lite.errors import DataError, JagsError, ModelError
+from pyjags_lite.errors import DataError, JagsError, ModelError, Span
 from pyjags_lite.formats import Values
 from pyjags_lite.graph.joint import Joint, build_joint
 from pyjags_lite.graph.labels import Coding, code_labels
-from pyjags_lite.graph.statements import Nested, flatten
+from pyjags_lite.graph.statements import Nested, flatten, names_in
 from pyjags_lite.graph.unroll import Graph, unroll
 from pyjags_lite.native.evaluate import Evaluation
 from pyjags_lite.native.memory import State
@@ -38,7 +38,7 @@ def compile_model(file: tree.ModelFile, values: Values, seed: np.random.SeedSequ
 
 def _compile(file: tree.ModelFile, values: Values, seed: np.random.SeedSequence) -> Compiled:
     relations = [*flatten(file.data), *flatten(file.model)]
-    mentioned = {nested.name for nested in relations}.union(*[nested.names_used() for nested in relations])
+    mentioned = names_in(relations)
     for name in sorted(mentioned & set(values.unusable)):
         raise DataError(values.unusable[name])
     coding = code_labels(relations, values)
@@ -55,7 +55,7 @@ def _compile(file: tree.ModelFile, values: Values, seed: np.random.SeedSequence)
 def simulate(graph: Graph, seed: np.random.SeedSequence) -> dict[str, np.ndarray]:
     """Draw every unobserved node once, parents first, and return the arrays that have relations."""
     joint, variables = build_joint(graph, conditioned=False), graph.variables
-    defined = [variables[name] for name in dict.fromkeys(item.relation.target.name for item in graph.placed)]
+    defined = list(dict.fromkeys(variable for item in graph.placed for variable in graph.defined_by(item)))
     evaluation = Evaluation(joint.inliner.steps_for([variable.slots for variable in defined]))
     evaluation.run(state := State(graph.space.slots, seed), np.random.default_rng(seed))
     for item in graph.placed:
@@ -71,22 +71,26 @@ def _check_response_is_named(
     """A misnamed response would otherwise pass the prior off as a posterior."""
     if not unused:
         return
-    used = set().union(*[nested.names_used() - {nested.name} for nested in relations])
-    stochastic = [item.relation for item in graph.placed if isinstance(item.relation, tree.Stochastic)]
-    unobserved = [relation for relation in stochastic if relation.target.name not in data]
-    childless = [relation for relation in unobserved if relation.target.name not in used]
-    for relation in childless:
-        if similar := _resembling(relation.target.name, unused):
-            raise _misnamed(relation, similar, similar[0])
+    used = set().union(*[nested.names_used() - set(nested.names) for nested in relations])
+    stochastic = [
+        (variable.name, item.relation.span)
+        for item in graph.placed
+        if isinstance(item.relation, tree.Stochastic)
+        for variable in graph.defined_by(item)
+    ]
+    unobserved = [(name, span) for name, span in stochastic if name not in data]
+    childless = [(name, span) for name, span in unobserved if name not in used]
+    for name, span in childless:
+        if similar := _resembling(name, unused):
+            raise _misnamed(name, span, similar, similar[0])
     if graph.nodes and len(unobserved) == len(stochastic):
-        raise _misnamed((childless or unobserved)[-1], unused, "one of them" if unused[1:] else unused[0])
+        raise _misnamed(*(childless or unobserved)[-1], unused, "one of them" if unused[1:] else unused[0])
 
 
-def _misnamed(relation: tree.Relation, unused: list[str], suspect: str) -> DataError:
-    name = relation.target.name
+def _misnamed(name: str, span: Span, unused: list[str], suspect: str) -> DataError:
     problem = f"{name} is not in the data, but the data have {', '.join(unused[:8])}, which the model does not use"
     cure = f"If {suspect} is {name}, rename it. If {name} is meant to be unobserved, give it in the data as None."
-    return DataError(problem, relation.span, cure)
+    return DataError(problem, span, cure)
 
 
 def _resembling(name: str, others: list[str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from pyjags_lite.syntax import tree
@@ -43,16 +43,28 @@ class Nested:
     def copies(self) -> tree.Copies | None:
         return next((loop for loop in self.loops if isinstance(loop, tree.Copies)), None)
 
+    @property
+    def names(self) -> Sequence[str]:
+        """Those that all its copies define."""
+        return self.relation.target.by_copy or [self.name]
+
+    def references(self) -> Iterator[tree.Reference]:
+        for part in [self.relation.target, *right_side(self.relation), *[loop.range for loop in self.loops]]:
+            yield from references(part)
+
     def names_used(self) -> set[str]:
         counters = {loop.counter for loop in self.loops}
         inside = [*right_side(self.relation), *(self.relation.target.subscripts or ())]
-        used = {
-            found.name
-            for part in inside
-            for found in references(part)
-            if found.subscripts or found.name not in counters
-        }
-        return used | {found.name for loop in self.loops for found in references(loop.range)}
+        used = [
+            found for part in inside for found in references(part) if found.subscripts or found.name not in counters
+        ]
+        used += [found for loop in self.loops for found in references(loop.range)]
+        return {name for found in used for name in found.by_copy or [found.name]}
+
+
+def names_in(relations: Iterable[Nested]) -> set[str]:
+    """All that these relations define or use."""
+    return {name for nested in relations for name in (*nested.names, *nested.names_used())}
 
 
 def flatten(statements: Sequence[tree.Statement], loops: tuple[tree.Loop, ...] = ()) -> Iterator[Nested]:

@@ -12,12 +12,13 @@ import numpy as np
 from pyjags_lite.errors import ModelError, Span
 from pyjags_lite.graph.cycles import check_observed_cycles, cycle_error
 from pyjags_lite.graph.expressions import Evaluator, NotYet, shape_errors
+from pyjags_lite.graph.families import find_families, gathered, with_subscripts
 from pyjags_lite.graph.nodes import Constraint, Nodes
 from pyjags_lite.graph.relations import Placed, RelationBuilder
 from pyjags_lite.graph.scope import TOP, Scope, by_shape
 from pyjags_lite.graph.statements import Nested, flatten, references
 from pyjags_lite.graph.subscripts import Subscripts
-from pyjags_lite.graph.variables import Variables
+from pyjags_lite.graph.variables import Variable, Variables
 from pyjags_lite.library.tensor import MAX_ELEMENTS, check_size
 from pyjags_lite.library.workspace import Workspace
 from pyjags_lite.native.definitions import Definition, restrict
@@ -48,6 +49,12 @@ class Graph:
                 return item.span_of(int((item.slots == slot).any(axis=0).argmax()))
         return None
 
+    def defined_by(self, item: Placed) -> list[Variable]:
+        """The variable on the left, or the members of its family that are."""
+        if (name := item.relation.target.name) in self.variables or item.slots is None:
+            return [self.variables[name]]
+        return [self.variables[self.variables.name_of(slot)] for slot in item.slots[0].tolist()]
+
     def spans_of(self, nodes: Nodes) -> Iterator[Span]:
         """Each place where some of these nodes are written."""
         yield nodes.span
@@ -59,7 +66,13 @@ class Graph:
 def unroll(
     statements: Sequence[tree.Statement], declarations: Sequence[tree.Reference], data: Mapping[str, np.ndarray]
 ) -> Graph:
-    return _Unroller(list(flatten(statements)), declarations, data).graph
+    if families := find_families(statements):
+        statements, declarations = with_subscripts((statements, declarations), families)
+        data = {**data, **{family: gathered(members, data) for family, members in families.items()}}
+    graph = _Unroller(list(flatten(statements)), declarations, data).graph
+    for family, members in families.items():
+        graph.variables.name_members(family, members)
+    return graph
 
 
 class _Unroller:

@@ -10,8 +10,10 @@ import bisect
 import functools
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +24,7 @@ from pyjags_lite.syntax.builder import MAX_DEPTH, model_parser
 
 # A file with so many copies of one statement is taken to be generated. In any other, each statement stands alone.
 FEWEST_COPIES = 20
+_NAME_END, _NOT_SCALAR = re.compile(r"[\w.]"), re.compile(r"[\s#]*(?:[\[(]|in\b)")
 
 
 class WrongGuess(Exception):
@@ -31,7 +34,7 @@ class WrongGuess(Exception):
 class _Patterns(NamedTuple):
     comment: re.Pattern[str]
     gap: re.Pattern[str]  # between two statements
-    number: re.Pattern[str]  # with a minus that can only be its own
+    number: re.Pattern[str]  # with a minus that can only be its own, or at the end of a name
 
 
 @functools.cache
@@ -46,7 +49,7 @@ def _patterns() -> _Patterns:
     return _Patterns(
         re.compile(f"{terminal('LINE_COMMENT')}|{terminal('BLOCK_COMMENT')}"),
         re.compile(rf"((?<![\s#])[\s#]*+[;{{}}][\s#;{{}}]*+|{blank_gap})"),
-        re.compile(rf"(?=[- .0-9])((?:{minus}| ?(?<![\w.])){terminal('NUMBER')})"),
+        re.compile(rf"(?=[- .0-9])((?<![\w.])(?:{minus}| ?){terminal('NUMBER')}|(?<=[A-Za-z._])[0-9]++(?![\w.]))"),
     )
 
 
@@ -94,6 +97,23 @@ class _Shape(NamedTuple):
     numbers: list[list[str]]
 
 
+def _by_names(shape: _Shape, words: Sequence[str]) -> Iterable[_Shape]:
+    """Only a long series of scalars, y1 to y500, is like a subscript. Other numbered names tell shapes apart."""
+    distinguishing = [
+        column
+        for column, (before, after) in enumerate(itertools.pairwise(words))
+        if _NAME_END.match(before[-1:])
+        and (_NOT_SCALAR.match(after) or len({numbers[column] for numbers in shape.numbers}) < FEWEST_COPIES)
+    ]
+    if not distinguishing:
+        return [shape]
+    shapes: defaultdict[Any, _Shape] = defaultdict(lambda: _Shape([], []))
+    for piece, numbers, names in zip(*shape, map(itemgetter(*distinguishing), shape.numbers), strict=True):
+        shapes[names].pieces.append(piece)
+        shapes[names].numbers.append(numbers)
+    return shapes.values()
+
+
 class Abridgement:
     """``text`` is the source with all but the first copy of each statement made blank."""
 
@@ -116,7 +136,9 @@ class Abridgement:
             shape = shapes.get(words := tuple(parts[::2])) or shapes.setdefault(words, _Shape([], []))
             shape.pieces.append(piece)
             shape.numbers.append(parts[1::2])
-        yield from (shape for shape in shapes.values() if len(shape.pieces) > 1)
+        for words, shape in shapes.items():
+            if len(shape.pieces) > 1:
+                yield from (part for part in _by_names(shape, words) if len(part.pieces) > 1)
 
     @property
     def text(self) -> str:
@@ -126,7 +148,10 @@ class Abridgement:
         parts: list[str] = []
         position = 0
         for start, stop in sorted(blanks):
-            parts += self._source[position:start], " " * (stop - start)
+            if (between := self._source[position:start]).strip("; \t\r\n"):
+                parts.append(between)
+                position = start
+            parts.append(" " * (stop - position))
             position = stop
         return "".join([*parts, self._source[position:]])
 
@@ -160,28 +185,34 @@ class Abridgement:
 
     def _copies(self, statement: tree.Statement, shape: _Shape) -> tree.Copies:
         first, count = shape.pieces[0], len(shape.pieces)
-        columns = np.array(list(map(float, itertools.chain(*shape.numbers)))).reshape(count, -1).T + 0.0
-        nodes = {node.span.stop: node for node in _numbers_below(statement)}
-        if sorted(nodes) != (stops := [hole.end() for hole in self._numbers_in(first)]):
-            raise WrongGuess
-        for stop, column in zip(stops, columns, strict=True):
-            nodes[stop].value = float(column[0])
-            nodes[stop].by_copy = column if (column != column[0]).any() else None
+        leaves = {node.span.stop: node for node in _leaves(statement)}
+        for hole, column in zip(self._numbers_in(first), zip(*shape.numbers, strict=True), strict=True):
+            match leaves.get(hole.end()):
+                case tree.Number() as number:
+                    values = np.array(list(map(float, column))) + 0.0
+                    number.value, number.by_copy = float(values[0]), values if len(set(column)) > 1 else None
+                case _ if len(set(column)) == 1:
+                    pass
+                case tree.Reference(name=name) as scalar:
+                    stem = name.removesuffix(column[0])
+                    scalar.by_copy = [stem + digits for digits in column]
+                case _:
+                    raise WrongGuess
         span = Span(self._source, first.start, first.stop)
         passes = tree.Call(":", (tree.Number(0, span), tree.Number(count - 1, span)), span)
         extents = np.array([(piece.start, piece.stop) for piece in shape.pieces])
         return tree.Copies(tree.COPY, passes, (statement,), span, extents)
 
 
-def _numbers_below(node: Any) -> Iterator[tree.Number]:
-    if isinstance(node, tree.Number):
+def _leaves(node: Any) -> Iterator[tree.Number | tree.Reference]:
+    if isinstance(node, tree.Number) or (isinstance(node, tree.Reference) and node.subscripts is None):
         yield node
     elif type(node) is tuple:
         for part in node:
-            yield from _numbers_below(part)
+            yield from _leaves(part)
     else:
         for field in getattr(node, "__dataclass_fields__", ()):
-            yield from _numbers_below(getattr(node, field))
+            yield from _leaves(getattr(node, field))
 
 
 def span_in_copy(span: Span, copies: tree.Copies, copy: int) -> Span:

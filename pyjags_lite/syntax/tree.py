@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -26,6 +27,7 @@ class Reference:
     name: str
     subscripts: tuple[Expression | None, ...] | None
     span: Span
+    by_copy: Sequence[str] = ()  # its names, such as b1, b2, ..., if they differ between the copies of its statement
 
 
 @dataclass(slots=True, eq=False)

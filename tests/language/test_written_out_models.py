@@ -1,5 +1,8 @@
 """A loop that a program has written out is the same model, and its errors point at the statement at fault."""
 
+import pickle
+import re
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, note, settings
@@ -61,6 +64,49 @@ def log_density(model):
     return sum(state.values[factor.slots].sum() for factor in joint.factors)
 
 
+def with_scalars(code, data):
+    """m[7] and y[7] become m7 and y7."""
+    return re.sub(r"\b([my])\[(\d+)\]", r"\1\2", code), {f"y{i}": y for i, y in enumerate(data["y"][1:], 2)}
+
+
+@pytest.mark.parametrize(("predictor", "response"), list(zip(PREDICTORS, RESPONSES * 2, strict=True)))
+def test_numbered_scalars_are_built_as_the_arrays_they_could_be(predictor, response):
+    _, written = twins([predictor, response], 30, seed=1)
+    arrays, scalars = (jags_model(*form, n_chains=1, n_adapt=0, seed=1) for form in (written, with_scalars(*written)))
+    assert sorted(scalars.samplers()["count"]) == sorted(arrays.samplers()["count"])
+    (inits,) = arrays.state()
+    inits |= {f"m{i}": value for i, value in enumerate(inits.pop("m", ()), 1)}
+    scalars.initialize(inits)
+    assert log_density(scalars) == pytest.approx(log_density(arrays))
+
+
+def test_numbered_scalars_keep_their_names_in_results():
+    lines = [f"b{i} ~ dnorm(a, 1)  y{i} ~ dnorm(b{i} + x{i}, 100)" for i in range(1, 31)]
+    data = {f"x{i}": i for i in range(1, 31)} | {f"y{i}": i + i % 2 for i in range(1, 30)}
+    model = jags_model(f"model {{ a ~ dnorm(0, 1) {' '.join(lines)} }}", data, n_chains=2, seed=1)
+    assert "b1 to b30" in " ".join(model.samplers()["nodes"])
+    assert set(model.state()[0]) == {"a", "y30", *[f"b{i}" for i in range(1, 31)]}
+    samples = pickle.loads(pickle.dumps(model.sample()))
+    assert samples["b17"].mean() == pytest.approx(1, abs=0.05)
+    assert samples.predict({"x17": 0}, "y17", seed=1)["y17"].mean() == pytest.approx(1, abs=0.05)
+    assert set(samples.fit.log_likelihood(None, False).names) == {f"y{i}" for i in range(1, 30)}
+
+
+@pytest.mark.parametrize(
+    ("block", "statement", "data", "total"),
+    [
+        ("model", "v{i} <- sum(x{i})", {f"x{i}": [1, 2] for i in range(1, 31)}, 3),
+        ("model", "x{i} <- c({i}, 1)  v{i} <- sum(x{i})", {}, 28),
+        ("model", "v{i} <- x{i} + x3[1]", {f"x{i}": i for i in range(1, 31)}, 30),
+        ("data", "v{i} <- x{i} + 1", {f"x{i}": i for i in range(1, 31)}, 28),
+    ],
+)
+def test_numbered_names_need_not_be_scalars_of_the_model_block(block, statement, data, total):
+    lines = " ".join(statement.format(i=i) for i in range(1, 31))
+    code = f"data {{ {lines} }} model {{" if block == "data" else f"model {{ {lines}"
+    assert (columns(code + " a ~ dexp(1)  b <- v27 }", data, "b", n_iter=2, n_adapt=0)["b"] == total).all()
+
+
 def test_a_written_out_regression_has_the_exact_posterior():
     x = np.linspace(-1, 2, 40).round(2)
     y = 1 - x + np.random.default_rng(1).normal(size=40)
@@ -86,6 +132,8 @@ def test_a_written_out_regression_has_the_exact_posterior():
             "for (k in 1:2) {{ y[{i}, k] <- sqrt(a + {v}) + z[{i}, k]; z[{i}, k] ~ dexp(1) }}",
             *(99, -99.5, {}, r"y\[27,1\] is undefined", "y[27, k] <- sqrt(a + -99.5) + z[27, k]"),
         ),
+        ("y{i} ~ dpois({v} * s)", 1, 0, {f"y{i}": 1 for i in range(1, 31)}, "y27 is 1", "y27 ~ dpois(0 * s)"),
+        ("y{i} ~ dnorm(x{i}, {v})", 1, 1, {f"x{i}": 1 for i in range(1, 27)}, "x27 is not in the data", "x27"),
         ("y[{i}] ~ dcat(sqrt(u + {v}))", 99, -99.5, {}, r"y\[27\]", "y[27] ~ dcat(sqrt(u + -99.5))"),
     ],
 )

@@ -17,8 +17,9 @@ SHAPES = [
     "y[N] ~ dt(S, 1, 4) # 1 note {\n I(, S)",
     "logit(p[N]) <- S^2 - S ** S + x1[N:N] /* 7; */ * S",
     "m[N] = S < S",
-    "m[N] <-S -S %*% x.2",
-    "y@ ~ dnorm(b@ * x@[2], tau.@)",
+    "m[N] <-S -S / x.2",
+    "y@ ~ dnorm(b% * x.@, tau%[N])",
+    "for (i% in 1:n@) { y@ <- f%(i%) }",
     "for (j in n1:N) { z[N, j] ~ dexp(S); w[j, N] <- S }",
     "for(j in 1:N){for(k in c(N,S)){}}",
 ]
@@ -29,7 +30,12 @@ SLIPS = ["", "-", "+", "(", "]", "{", "}", ";", " ", "#", "/*", "e", ".", "^", "
 
 def generated(random):
     def filled(shape):
-        choices = {"N": NUMBERS, "S": [*NUMBERS, "-1", "-0.5", "-0", "- 2"], "@": ["1", "2", "03", "45"]}
+        choices = {
+            "%": "12",
+            "N": NUMBERS,
+            "S": [*NUMBERS, "-1", "-0.5", "-0", "- 2"],
+            "@": ["03", *map(str, range(99))],
+        }
         return "".join(random.choice(choices.get(letter, letter)) for letter in shape)
 
     def block():
@@ -45,6 +51,11 @@ def spelt_out(node, copies=None, copy=0):
     match node:
         case tree.Number():
             return node.value if node.by_copy is None else node.by_copy[copy]
+        case tree.Reference():
+            return [
+                node.by_copy[copy] if node.by_copy else node.name,
+                *spelt_out((node.subscripts, node.span), copies, copy),
+            ]
         case tree.Call(function="-", arguments=(only,)) if isinstance(value := spelt_out(only, copies, copy), float):
             return -value
         case tree.Call() | tree.Chain():
