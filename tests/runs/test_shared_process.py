@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shutil
 import subprocess
 import sys
 import weakref
@@ -23,6 +24,13 @@ from pyjags_lite.native.program import entry_point
 sys.stderr.isatty = lambda: True
 entry_point(run, 2)
 print(sum(run.stats.cache_hits.values()))
+"""
+WHOLE_RUN = """
+import sys
+from pyjags_lite import jags_model
+
+jags_model("model { x ~ dgamma(2, 1) T(1, )  y ~ dt(x, 1, 3) }", {"y": 1}, seed=1).sample().waic()
+print("numba.np.arraymath" in sys.modules)
 """
 
 
@@ -66,9 +74,9 @@ def test_threads_take_turns_with_one_model():
             np.testing.assert_array_equal(part[part.variables[0]], whole[part.variables[0]][:, part.iterations - 101])
 
 
-def start(directory):
-    environment = os.environ | {"PYJAGS_LITE_CACHE": str(directory)}
-    return subprocess.Popen([sys.executable, "-c", FIRST_RUN], env=environment, text=True, stdout=-1, stderr=-1)
+def start(directory, install=None):
+    environment, command = os.environ | {"PYJAGS_LITE_CACHE": str(directory)}, [sys.executable, "-B", "-c", FIRST_RUN]
+    return subprocess.Popen(command, cwd=install, env=environment, text=True, stdout=-1, stderr=-1)
 
 
 def compiled(process):
@@ -90,7 +98,26 @@ def test_the_cache_survives_a_race_and_damage(tmp_path):
 def test_no_cache_can_be_written(tmp_path):
     (tmp_path / "file").touch()
     assert compiled(start(tmp_path / "file" / "cache"))
-    assert not list(Path(cache.__file__).parent.rglob("*.nb[ic]"))  # so the install may be read-only
+
+
+def test_a_read_only_install_is_cached_until_its_native_source_changes(tmp_path):
+    install, cached = tmp_path / "install", tmp_path / "cache"
+    shutil.copytree(Path(cache.__file__).parent, install / "pyjags_lite", ignore=shutil.ignore_patterns("__pycache__"))
+    files = sorted(install.rglob("*"))
+    for folder in filter(Path.is_dir, files):
+        folder.chmod(0o555)
+    assert compiled(start(cached, install))
+    assert not compiled(start(cached, install))
+    assert sorted(install.rglob("*")) == files  # since root may write anywhere
+    with (install / "pyjags_lite/library/numerics.py").open("a") as source:
+        source.write("# upgraded\n")
+    assert compiled(start(cached, install))
+
+
+def test_a_warm_run_does_not_load_the_compiler():
+    for _ in range(2):
+        done = subprocess.run([sys.executable, "-c", WHOLE_RUN], text=True, capture_output=True, check=True)
+    assert done.stdout.strip() == "False"
 
 
 def test_old_cache_folders_are_removed(tmp_path, monkeypatch):
