@@ -7,12 +7,14 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from pyjags_lite.engine import sweeps
 from pyjags_lite.engine.diagnosis import undefined_value
 from pyjags_lite.engine.monitors import Monitoring
+from pyjags_lite.engine.parameters import by_name
 from pyjags_lite.engine.progress import Progress
 from pyjags_lite.engine.threads import building, for_each, one_blas_thread, uninterrupted
 from pyjags_lite.graph.joint import Joint
@@ -30,14 +32,14 @@ FEWEST_FOR_GRADIENTS, _SHORTEST_FIRST_TUNING = 50, 500
 
 @dataclass(eq=False)
 class Recording:
-    """Where a run's draws go. ``kept`` has every ``stride``-th draw's coordinates, or none if that is 0."""
+    """Where a run's draws go. ``kept`` has every ``stride``-th draw's parameters, or none if that is 0."""
 
     monitoring: Monitoring
     origin: int
     thin: int
     draws: np.ndarray  # (chain, draw, column)
     stride: int
-    kept: np.ndarray  # (chain, kept draw, coordinate)
+    kept: np.ndarray  # (chain, kept draw, coordinate in the order of ``by_name``)
     count: int = 0  # draws so far
 
 
@@ -92,6 +94,11 @@ class Chains:
         header = np.arange(memory.ADAPTING, memory.KEYED_GENERATOR)
         own = [np.arange(slots.start, slots.stop) for slots in self._own_slots]
         return np.concatenate([header, self.joint.coordinates, self.joint.is_stored.nonzero()[0], *own])
+
+    @cached_property
+    def parameter_slots(self) -> np.ndarray:
+        """The coordinates, in the order in which they are kept."""
+        return self.joint.coordinates[by_name(self.joint)].astype(np.int32)
 
     def first_slots(self) -> list[int]:
         """Where each stage's own slots begin."""
@@ -155,7 +162,7 @@ class Chains:
             state.grow()
         if recording is None:
             return [self._unrecorded] * len(self.states)
-        watch, coordinates = recording.monitoring, self.joint.coordinates.astype(np.int32)
+        watch, coordinates = recording.monitoring, self.parameter_slots
         sweep = self._sweep.address
         shared = (sweep, count, recording.origin, recording.thin, watch.program, watch.slots, len(watch.slots))
         return [

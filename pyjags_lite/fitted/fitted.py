@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from pyjags_lite.engine.parameters import by_name
 from pyjags_lite.engine.threads import building
 from pyjags_lite.errors import JagsError, did_you_mean
 from pyjags_lite.fitted.density import Density
@@ -28,10 +29,10 @@ _MOST_VALUES, _FEWEST_DRAWS = 100_000_000, 500
 
 
 class Fitted:
-    """The ``Fit`` protocol. ``kept`` is (chain, draw, coordinate)."""
+    """The ``Fit`` protocol. ``kept`` is (chain, draw, coordinate), in the order of ``by_name``."""
 
     def __init__(self, compiled: Compiled, kept: np.ndarray, iterations: np.ndarray) -> None:
-        self._file, self._coding, self._all, self._iterations = compiled.file, compiled.coding, kept, iterations
+        self._file, self._coding, self._by_name, self._iterations = compiled.file, compiled.coding, kept, iterations
 
     def __getstate__(self) -> dict[str, Any]:
         """Nothing compiled, and none of a table's spare columns."""
@@ -40,7 +41,8 @@ class Fitted:
         arrays = {name: array for name, array in self._coding.arrays.items() if name in used}
         columns = {name: labels for name, labels in self._coding.columns.items() if name in used}
         coding = replace(self._coding, arrays=arrays, columns=columns)
-        return {"_file": self._file, "_coding": coding, "_all": self._all, "_iterations": self._iterations}
+        kept = "_by_name" if "_by_name" in vars(self) else "_all"  # a pickle of version 0.1.0 has only the latter
+        return {"_file": self._file, "_coding": coding, kept: vars(self)[kept], "_iterations": self._iterations}
 
     @property
     @building()
@@ -90,6 +92,11 @@ class Fitted:
     def _new_joint(self) -> Joint:
         """Never the chains' own: new slots there would enlarge their states."""
         return build_joint(unroll(self._file.model, self._file.declarations, self._coding.arrays))
+
+    @cached_property
+    def _all(self) -> np.ndarray:
+        """The kept draws in the order of the joint's coordinates."""
+        return self._by_name.take(np.argsort(by_name(self._joint)), axis=2)
 
     @cached_property
     def _stride(self) -> int:

@@ -14,6 +14,7 @@ import os
 import shutil
 import sys
 import time
+import warnings
 import zlib
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -23,14 +24,16 @@ from typing import Any
 import numpy as np
 
 from pyjags_lite.engine.chains import Recording
-from pyjags_lite.errors import DataError
+from pyjags_lite.errors import DataError, JagsWarning
 from pyjags_lite.formats import read_archive, write_archive
 from pyjags_lite.formats.disk import cannot
 from pyjags_lite.runs import saving
+from pyjags_lite.runs.inherited import parameter_columns
 from pyjags_lite.runs.runner import Runner, memory_limit
 
 MODEL_FILE, _LOCK_FILE = "model.pjl", "pyjags-lite.lock"
-_ARRAYS = ("draws", "kept")
+_FILES = {"draws": "draws", "kept": "parameters"}  # by the field of a Recording
+_UNORDERED = "kept"  # the file of version 0.1.0 in place of "parameters"
 _START_AFRESH = "Give another path, or delete this one to start afresh."
 
 
@@ -98,7 +101,7 @@ class Checkpoint:
         lock = self._directory / _LOCK_FILE
         with self._writing():
             self._directory.mkdir(parents=True, exist_ok=True)
-            if not lock.exists() and any((self._directory / f"{name}.npy").exists() for name in _ARRAYS):
+            if not lock.exists() and any((self._directory / f"{name}.npy").exists() for name in _FILES.values()):
                 if not self._file.exists():
                     raise DataError(f"{self._directory} holds arrays that are no checkpoint", cure="Give a new path.")
             file = lock.open("ab")
@@ -129,16 +132,11 @@ class Checkpoint:
         start = runner.chains.iteration
         self.runner = runner
         with self._writing():
-            self.recording = runner.recording(
-                request.names,
-                start + request.n_burnin,
-                request.count,
-                request.thin,
-                lambda name, shape: _new_array(self._directory / f"{name}.npy", shape),
-            )
+            origin = start + request.n_burnin
+            self.recording = runner.recording(request.names, origin, request.count, request.thin, self._allocate)
         self._run = asdict(request) | {"identity": _identity(runner, request), "start": start, "done": 0}
         self._run |= {"stride": self.recording.stride, "keeps": True}
-        self._run["checksums"] = {name: [0] * runner.n_chains for name in _ARRAYS}
+        self._run["checksums"] = {name: [0] * runner.n_chains for name in _FILES.values()}
         self.write()
 
     def load(self, runner: Runner | None = None, request: Request | None = None) -> None:
@@ -152,17 +150,35 @@ class Checkpoint:
                 self._check_same_run(runner, request)
             mode = "r+" if runner else "r"
             draws = self._verified("draws", mode)
-            # Kept parameters are in the coordinates of the version that drew them.
-            run["keeps"] &= header["chains"]["code"] == saving.code_fingerprint()
-            kept, stride = (
-                (self._verified("kept", mode), run["stride"]) if run["keeps"] else (np.empty((len(draws), 0, 0)), 0)
-            )
+            kept = self._kept(header, arrays, mode) if run["keeps"] else None
+            run["keeps"] = kept is not None
+            kept, stride = (np.empty((len(draws), 0, 0)), 0) if kept is None else (kept, run["stride"])
             self.runner = saving.unpack(header, arrays)
             monitoring = self.runner.monitoring(None if run["names"] is None else tuple(run["names"]))
             if draws.shape != (self.runner.n_chains, run["count"], len(monitoring.slots)):
                 raise DataError(f"the draws in {self._directory} do not fit its model", cure=_START_AFRESH)
             origin = run["start"] + run["n_burnin"]
             self.recording = Recording(monitoring, origin, run["thin"], draws, stride, kept, run["done"])
+
+    def _allocate(self, field: str, shape: tuple[int, ...]) -> np.ndarray:
+        return _new_array(self._directory / f"{_FILES[field]}.npy", shape)
+
+    def _kept(self, header: dict[str, Any], arrays: dict[str, np.ndarray], mode: str) -> np.ndarray | None:
+        checksums = self._run["checksums"]
+        saved = self._verified(name := _FILES["kept"] if _FILES["kept"] in checksums else _UNORDERED, mode)
+        if header["chains"]["code"] == saving.code_fingerprint():
+            return saved
+        if (columns := parameter_columns(header, arrays, saved.shape[2])) is None:
+            message = "this version cannot use the checkpoint's parameters, so its draws have no loo() or predict()"
+            warnings.warn(message, JagsWarning, 4)
+            return None
+        if name != _UNORDERED:
+            return saved
+        with self._writing():  # to a new file, so that the old checkpoint is whole until the next is
+            kept = np.empty(saved.shape) if mode == "r" else self._allocate("kept", saved.shape)
+        kept[:] = saved[:, :, columns]
+        checksums[_FILES["kept"]] = [zlib.crc32(rows[: self._rows(name, self._run["done"])]) for rows in kept]
+        return kept
 
     def _check_same_run(self, runner: Runner, request: Request) -> None:
         run = self._run
@@ -200,8 +216,8 @@ class Checkpoint:
     def write(self) -> None:
         before, done, checksums = self._run["done"], self.recording.count, dict(self._run["checksums"])
         with self._writing():
-            for name in _ARRAYS:
-                if isinstance(array := getattr(self.recording, name), np.memmap):
+            for field, name in _FILES.items():
+                if isinstance(array := getattr(self.recording, field), np.memmap):
                     array.flush()
                     new = array[:, self._rows(name, before) : self._rows(name, done)]
                     checksums[name] = [
@@ -209,6 +225,8 @@ class Checkpoint:
                     ]
         run = self._run | {"done": done, "checksums": checksums}
         header, arrays = saving.pack(self.runner)
+        chains = self.runner.chains
+        arrays["parameters"] = np.array([state.values[chains.parameter_slots] for state in chains.states])
         write_archive(self._file, saving.KIND, header | {"run": run}, arrays)
         self._run, self._due = run, time.monotonic() + self._seconds
 

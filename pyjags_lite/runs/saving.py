@@ -85,8 +85,10 @@ def unpack(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Runner:
             JagsWarning,
             3,
         )
-        runner = _compiled(header, arrays)
-        _restart(runner, header["chains"], arrays)
+        runner = compiled(header, arrays)
+        chains = runner.start(saved_inits(arrays))
+        runner.adapt(header["chains"]["adapted"])
+        chains.iteration = header["chains"]["iteration"]
     return runner
 
 
@@ -94,10 +96,10 @@ def unpack_exactly(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Run
     """None if the slots were laid out by other code."""
     saved = header["chains"]
     if saved is None:
-        return _compiled(header, arrays)
+        return compiled(header, arrays)
     if saved["code"] != code_fingerprint():
         return None
-    runner = _compiled(header, arrays)
+    runner = compiled(header, arrays)
     slots = runner.joint.graph.space.slots
     chains = Chains(runner.joint, [State(slots) for _ in range(runner.n_chains)], runner.automatic)
     for stage, first in saved["stages"]:
@@ -111,20 +113,18 @@ def unpack_exactly(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Run
     return runner
 
 
-def _compiled(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Runner:
+def compiled(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Runner:
+    """The model without its chains."""
     return Runner(Source.unpack(header, arrays), header["n_chains"], header["automatic"])
 
 
-def _restart(runner: Runner, saved: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+def saved_inits(arrays: dict[str, np.ndarray]) -> list[Values]:
     """The generator's state seeds the new stream, so that it does not repeat the start of the old one."""
-    values, generators = under("values", arrays), arrays["generators"].view(np.uint32)
-    inits = [
-        Values({name: array[chain] for name, array in values.items()}, rng={".RNG.state": generators[chain]})
-        for chain in range(runner.n_chains)
+    values = under("values", arrays)
+    return [
+        Values({name: array[chain] for name, array in values.items()}, rng={".RNG.state": generator})
+        for chain, generator in enumerate(arrays["generators"].view(np.uint32))
     ]
-    chains = runner.start(inits)
-    runner.adapt(saved["adapted"])
-    chains.iteration = saved["iteration"]
 
 
 @contextmanager

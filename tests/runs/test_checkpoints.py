@@ -103,6 +103,8 @@ def test_another_version_keeps_the_draws_and_finishes_the_run(undisturbed, tmp_p
     ours, theirs = samples.summary(), undisturbed.summary()
     assert (abs(ours["mean"] - theirs["mean"]) < 5 * np.hypot(ours["mcse"], theirs["mcse"])).all()
     assert_same(make().sample(**RUN, checkpoint=tmp_path), samples)
+    ours, theirs = (one.predict(expected=True).draws[:, :5] for one in (samples, undisturbed))
+    np.testing.assert_array_equal(ours, theirs)
 
 
 def test_draws_too_large_for_memory_stay_on_disk(undisturbed, tmp_path, monkeypatch):
@@ -137,7 +139,7 @@ def test_other_files_are_not_overwritten(tmp_path):
     assert np.load(tmp_path / "draws.npy").tolist() == [1, 2]
 
 
-@pytest.mark.parametrize("name", ["draws.npy", "kept.npy", "model.pjl"])
+@pytest.mark.parametrize("name", ["draws.npy", "parameters.npy", "model.pjl"])
 def test_damage_is_found(name, tmp_path):
     make().sample("mu", 10, checkpoint=tmp_path)
     content = (tmp_path / name).read_bytes()

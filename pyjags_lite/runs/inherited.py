@@ -1,0 +1,55 @@
+"""Kept parameters that another version wrote. They are unconstrained coordinates, whose meaning may have changed.
+
+A checkpoint has the chains' last point both as coordinates and as values by name, which shows whether it has.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from pyjags_lite.engine.parameters import by_name, elements_of
+from pyjags_lite.engine.threads import building
+from pyjags_lite.fitted.replay import Replay
+from pyjags_lite.graph.joint import Joint
+from pyjags_lite.runs import saving
+from pyjags_lite.runs.source import under
+
+_FIRST_COORDINATE = 8  # among the slots that version 0.1.0 saved
+
+
+@building()
+def parameter_columns(header: dict[str, Any], arrays: dict[str, np.ndarray], width: int) -> np.ndarray | None:
+    """Which of ``width`` saved columns holds each parameter, or None if they mean something else here."""
+    runner = saving.compiled(header, arrays)
+    joint = runner.joint
+    if width != len(joint.coordinates):
+        return None
+    if "parameters" in arrays:
+        point, columns = arrays["parameters"], np.arange(width)
+    else:  # version 0.1.0 kept them in an order that it did not record
+        point = arrays["slots"][:, _FIRST_COORDINATE : _FIRST_COORDINATE + width].view(np.float64)
+        states = runner.start(saving.saved_inits(arrays)).states
+        matched = _matching(point, np.array([state.values[joint.coordinates] for state in states]))
+        if matched is None:
+            return None
+        columns = matched[by_name(joint)]
+    return columns if _has_values(joint, point[:, columns], under("values", arrays)) else None
+
+
+def _matching(theirs: np.ndarray, ours: np.ndarray) -> np.ndarray | None:
+    """Their column for each of ours, in two arrays (chain, coordinate) of one point."""
+    their_order, our_order = np.lexsort(theirs), np.lexsort(ours)
+    # Discrete nodes can be equal in every chain. Then nothing tells them apart, unless they have not moved.
+    tied = (np.diff(theirs[:, their_order]) == 0).all(axis=0)
+    moved = their_order != our_order
+    return None if (tied & (moved[1:] | moved[:-1])).any() else their_order[np.argsort(our_order)]
+
+
+def _has_values(joint: Joint, parameters: np.ndarray, values: dict[str, np.ndarray]) -> bool:
+    elements, saved = elements_of(joint), np.full((len(parameters), joint.graph.space.slots.size), np.nan)
+    for name, array in values.items():
+        saved[:, joint.graph.variables[name].slots] = array.reshape(len(array), -1, order="F")
+    found = Replay(joint, joint.coordinates[by_name(joint)], elements)(parameters)
+    return np.allclose(found, saved[:, elements], rtol=1e-9, atol=1e-12)
