@@ -24,8 +24,13 @@ from pyjags_lite.graph.statements import flatten, names_in, references
 from pyjags_lite.graph.unroll import unroll
 from pyjags_lite.posterior.checks import listed
 from pyjags_lite.posterior.fit import LogLikelihood
+from pyjags_lite.syntax import in_full, parse, tree
 
 _MOST_VALUES, _FEWEST_DRAWS = 100_000_000, 500
+
+
+def _text_of(file: tree.ModelFile) -> str:
+    return [*file.model, *file.data][0].span.source
 
 
 class Fitted:
@@ -42,7 +47,13 @@ class Fitted:
         columns = {name: labels for name, labels in self._coding.columns.items() if name in used}
         coding = replace(self._coding, arrays=arrays, columns=columns)
         kept = "_by_name" if "_by_name" in vars(self) else "_all"  # a pickle of version 0.1.0 has only the latter
-        return {"_file": self._file, "_coding": coding, kept: vars(self)[kept], "_iterations": self._iterations}
+        written = {"text": _text_of(self._file), "in_full": self._file.abridged_from is None}
+        return written | {"_coding": coding, kept: vars(self)[kept], "_iterations": self._iterations}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """The text is parsed again, since syntax trees change between versions. Version 0.1.0 pickled its tree."""
+        file = parse(state.pop("text") if "text" in state else _text_of(state["_file"]))
+        vars(self).update(state, _file=in_full(file) if state.pop("in_full", True) else file)
 
     @property
     @building()

@@ -5,16 +5,23 @@ A checkpoint has the chains' last point both as coordinates and as values by nam
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from pyjags_lite.engine.inits import offered_values
 from pyjags_lite.engine.parameters import by_name, elements_of
+from pyjags_lite.engine.starts import Starter
 from pyjags_lite.engine.threads import building
 from pyjags_lite.fitted.replay import Replay
-from pyjags_lite.graph.joint import Joint
-from pyjags_lite.runs import saving
-from pyjags_lite.runs.source import under
+from pyjags_lite.graph.compile import Compiled
+from pyjags_lite.graph.joint import Joint, build_joint
+from pyjags_lite.graph.unroll import unroll
+from pyjags_lite.native.memory import State
+from pyjags_lite.runs.saving import saved_inits
+from pyjags_lite.runs.source import Source, under
+from pyjags_lite.syntax import in_full
 
 _FIRST_COORDINATE = 8  # among the slots that version 0.1.0 saved
 
@@ -22,20 +29,30 @@ _FIRST_COORDINATE = 8  # among the slots that version 0.1.0 saved
 @building()
 def parameter_columns(header: dict[str, Any], arrays: dict[str, np.ndarray], width: int) -> np.ndarray | None:
     """Which of ``width`` saved columns holds each parameter, or None if they mean something else here."""
-    runner = saving.compiled(header, arrays)
-    joint = runner.joint
+    # Version 0.1.0 built each statement on its own. Doing the same leaves most of its columns in their places.
+    compiled = Source.unpack(header, arrays).compile()
+    file = in_full(compiled.file)
+    joint = build_joint(unroll(file.model, file.declarations, compiled.coding.arrays))
     if width != len(joint.coordinates):
         return None
     if "parameters" in arrays:
         point, columns = arrays["parameters"], np.arange(width)
     else:  # version 0.1.0 kept them in an order that it did not record
         point = arrays["slots"][:, _FIRST_COORDINATE : _FIRST_COORDINATE + width].view(np.float64)
-        states = runner.start(saving.saved_inits(arrays)).states
-        matched = _matching(point, np.array([state.values[joint.coordinates] for state in states]))
-        if matched is None:
+        if (matched := _matching(point, _coordinates(replace(compiled, joint=joint), arrays))) is None:
             return None
         columns = matched[by_name(joint)]
     return columns if _has_values(joint, point[:, columns], under("values", arrays)) else None
+
+
+def _coordinates(compiled: Compiled, arrays: dict[str, np.ndarray]) -> np.ndarray:
+    """(chain, coordinate) at the saved values."""
+    joint, rows = compiled.joint, []
+    starter, state = Starter(joint), State(joint.graph.space.slots)
+    for values in saved_inits(arrays):
+        starter.start(state, offered_values(compiled, values), np.random.default_rng(0))
+        rows.append(state.values[joint.coordinates])
+    return np.array(rows)
 
 
 def _matching(theirs: np.ndarray, ours: np.ndarray) -> np.ndarray | None:

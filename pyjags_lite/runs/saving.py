@@ -85,7 +85,7 @@ def unpack(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Runner:
             JagsWarning,
             3,
         )
-        runner = compiled(header, arrays)
+        runner = _compiled(header, arrays)
         chains = runner.start(saved_inits(arrays))
         runner.adapt(header["chains"]["adapted"])
         chains.iteration = header["chains"]["iteration"]
@@ -96,10 +96,10 @@ def unpack_exactly(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Run
     """None if the slots were laid out by other code."""
     saved = header["chains"]
     if saved is None:
-        return compiled(header, arrays)
+        return _compiled(header, arrays)
     if saved["code"] != code_fingerprint():
         return None
-    runner = compiled(header, arrays)
+    runner = _compiled(header, arrays)
     slots = runner.joint.graph.space.slots
     chains = Chains(runner.joint, [State(slots) for _ in range(runner.n_chains)], runner.automatic)
     for stage, first in saved["stages"]:
@@ -113,8 +113,7 @@ def unpack_exactly(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Run
     return runner
 
 
-def compiled(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Runner:
-    """The model without its chains."""
+def _compiled(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Runner:
     return Runner(Source.unpack(header, arrays), header["n_chains"], header["automatic"])
 
 

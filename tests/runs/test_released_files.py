@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from released_run import RUN, described, fitted, start
 
-from pyjags_lite import JagsError, JagsWarning, load_model, load_samples
+from pyjags_lite import JagsError, JagsWarning, jags_model, load_model, load_samples
 from pyjags_lite.graph import charts, densities
 from pyjags_lite.runs import inherited, saving
 from pyjags_lite.symbolic import ops
@@ -87,6 +87,13 @@ def test_what_is_saved_now_outlives_the_order_of_coordinates(tmp_path, monkeypat
     for later in pickle.loads(pickled), load_model(tmp_path).partial_samples():
         for name, value in fitted(later).items():
             np.testing.assert_allclose(value, expected[name])
+
+
+def test_samples_of_a_written_out_model_can_be_pickled():
+    lines = (f"b[{i}] ~ dnorm(0, 1)  y[{i}] ~ dnorm(b[{i}] + {i / 7}, 1)" for i in range(60, 0, -1))
+    model = jags_model("\n".join(["model {", *lines, "}"]), {"y": np.arange(60)}, n_adapt=0, seed=1)
+    samples = pickle.loads(pickle.dumps(model.sample("b", 5)))
+    np.testing.assert_allclose(samples.predict(expected=True)["y"], samples["b"] + np.arange(1, 61) / 7)
 
 
 def test_coordinates_of_another_meaning_are_not_used(folder, monkeypatch):
