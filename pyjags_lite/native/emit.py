@@ -6,13 +6,13 @@ A kernel is ``void (state, arguments, count)``. It holds no data, so equal shape
 from __future__ import annotations
 
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 
 from pyjags_lite.native import memory
-from pyjags_lite.native.vector_math import VECTOR_VERSIONS
-from pyjags_lite.symbolic import Expr, literal, ops, walk
+from pyjags_lite.native.vector_math import AVX512_VERSIONS, VECTOR_VERSIONS
+from pyjags_lite.symbolic import Expr, literal, load, ops, walk
 from pyjags_lite.symbolic.expr import ADJOINT, LITERAL
 
 KERNEL_NAME = "@kernel"
@@ -43,6 +43,8 @@ def _may_be_zero(a: Expr) -> bool:
 
 
 class _Emitter:
+    own_scalars: Container[ops.Primitive] = (ops.digamma,)  # SciPy's is slow
+
     def __init__(self, access: Mapping[Expr, Access], width: int) -> None:
         self.access, self.width = access, width
         self.position = {leaf: index for index, leaf in enumerate(access)}
@@ -195,16 +197,10 @@ class _Emitter:
     def operation(self, node: Expr) -> str:
         op, (block, types) = node.op, self.home(node)
         on_lanes = types["T"] != "double"
-        ours = on_lanes or op is ops.digamma  # SciPy's digamma is slow even for scalars
-        expansion = op.expansion or (VECTOR_VERSIONS.get(op) if ours else None)
-        if expansion:
-            # Hidden, or the simplifier could fold a model's numbers into new ones, which the kernel is not given.
-            plain = op in (ops.wall, ops.steady, ops.abrupt, ops.opaque, ops.cancelling, ops.beforehand)
-            result = expansion(*(node.args if plain else map(ops.steady, node.args)))
-            if result.known and result not in self.position:
-                result = literal(result.array[0])
-            self.emit(result)
-            return self.operand(result, node)
+        if op in VECTOR_VERSIONS and (on_lanes or op in self.own_scalars):
+            return self.vector_function(node)
+        if expansion := AVX512_VERSIONS.get(op, op.expansion) if types["T"] == "<8 x double>" else op.expansion:
+            return self.expanded(node, expansion)
         if op.llvm is None or op.llvm.startswith("call double"):
             return self.call(node, on_lanes)
         truths = [self.operand(a, node, True) if f"{{t[{i}]}}" in op.llvm else "" for i, a in enumerate(node.args)]
@@ -223,6 +219,22 @@ class _Emitter:
                         block, f"select {types['B']} {zero}, {types['T']} zeroinitializer, {types['T']} {name}"
                     )
         return name
+
+    def expanded(self, node: Expr, expansion: Callable[..., Expr]) -> str:
+        # Hidden, or the simplifier could fold a model's numbers into new ones, which the kernel is not given.
+        plain = node.op in (ops.wall, ops.steady, ops.abrupt, ops.opaque, ops.cancelling, ops.beforehand)
+        result = expansion(*(node.args if plain else map(ops.steady, node.args)))
+        if result.known and result not in self.position:
+            result = literal(result.array[0])
+        self.emit(result)
+        return self.operand(result, node)
+
+    def vector_function(self, node: Expr) -> str:
+        """A call costs about what the arithmetic would in place, and halves the time that a kernel takes to compile."""
+        block, types = self.home(node)
+        width = self.width if node in self.varying else 1
+        head = _function_head(node.op, width)
+        return self.put(block, f"call {head}({types['T']} {self.operand(node.args[0], node)})")
 
     def call(self, node: Expr, on_lanes: bool) -> str:
         block, types = self.home(node)
@@ -320,6 +332,31 @@ class _Emitter:
         else:
             slot = self.put(self.body, f"add i64 {self.word(target, 'i64')}, %row")
         self.body.append(f"call void @rekey(ptr %state, i64 {slot})")
+
+
+class _FunctionEmitter(_Emitter):
+    own_scalars = VECTOR_VERSIONS
+
+    def vector_function(self, node: Expr) -> str:
+        return self.expanded(node, VECTOR_VERSIONS[node.op])
+
+
+def _function_head(op: ops.Primitive, width: int) -> str:
+    """Under this convention, half of the vector registers outlive a call."""
+    if width == 1:
+        return f"double @vector.{op.name}.1"
+    return f"intel_ocl_bicc <{width} x double> @vector.{op.name}.{width}"
+
+
+def function_text(op: ops.Primitive, width: int) -> str:
+    """The vector version of a function of one argument."""
+    out, x = _FunctionEmitter({}, width), load([0])
+    out.names[x] = "%x"
+    out.varying.add(x)
+    out.emit(op(x))
+    number = out.wide_types["T"]
+    lines = [*out.entry, *out.body, f"ret {number} {out.number(op(x))}"]
+    return "\n".join([f"define {_function_head(op, width)}({number} %x) #0 {{", *lines, "}"])
 
 
 def kernel_text(

@@ -14,8 +14,8 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from pyjags_lite.native import memory
-from pyjags_lite.native.emit import KERNEL_NAME
-from pyjags_lite.symbolic.expr import Primitive
+from pyjags_lite.native.emit import KERNEL_NAME, function_text
+from pyjags_lite.symbolic.expr import PRIMITIVES, Primitive
 
 _ATTRIBUTES = 'attributes #0 = { nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512" }'
 
@@ -67,6 +67,13 @@ br i1 %more, label %loop, label %exit
 exit:
 ret {vector} %new
 }}"""
+
+
+def _helper_text(name: str) -> str:
+    if name == "rekey":
+        return _rekey_text()
+    kind, detail, width = name.split(".")
+    return _each_text(int(detail), int(width)) if kind == "each" else function_text(PRIMITIVES[detail], int(width))
 
 
 @cache
@@ -133,9 +140,9 @@ class Compiler:
                 llvm.add_symbol(name, op.address())
             elif op.llvm is None:
                 numpy_routine(name)
-        helpers = sorted(set(re.findall(r"@(rekey|each\.\d+\.\d+)\(", text)))
+        helpers = sorted(set(re.findall(r"@(rekey|(?:each|vector)\.\w+\.\d+)\(", text)))
         for name in set(helpers) - self._helpers:
-            self._load(_rekey_text() if name == "rekey" else _each_text(*map(int, name.split(".")[1:])), hot=True)
+            self._load(_helper_text(name), hot=True)
             self._helpers.add(name)
         # A call states its own type, so a declaration need only give the name.
         return "\n".join(f"declare void @{name}()" for name in [*externals, *helpers])

@@ -1,4 +1,4 @@
-"""Elementary functions written as arithmetic, so that they run on SIMD lanes."""
+"""Elementary functions written as arithmetic, so that they run on SIMD lanes. Each is compiled once in a process."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from pyjags_lite.symbolic.expr import Primitive
 from pyjags_lite.symbolic.ops import NAN, where
 
 _LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first is exact times any exponent
-_ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+_THREE_QUARTERS_BITS = 0x3FE8000000000000
 _STIRLING_FROM = 8
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 
@@ -28,19 +28,52 @@ _two_to = Primitive(
     shl {L} {r}.1, splat (i64 52)
     bitcast {L} {r}.2 to {T}""",
 )
-# x is mantissa * 2^exponent, with the mantissa between the roots of 1/2 and 2.
-_SHIFTED = f"bitcast {{T}} {{0}} to {{L}}\n sub {{L}} {{r}}.0, splat (i64 {_ROOT_HALF_BITS})\n"
-_exponent = Primitive(
-    "exponent",
+_SHIFTED = f"bitcast {{T}} {{0}} to {{L}}\n sub {{L}} {{r}}.0, splat (i64 {_THREE_QUARTERS_BITS})\n"
+_high_bits = Primitive(
+    "high_bits",
     None,
     llvm=_SHIFTED + "ashr {L} {r}.1, splat (i64 52)\n trunc {L} {r}.2 to {I}\n sitofp {I} {r}.3 to {T}",
 )
-_mantissa = Primitive(
-    "mantissa",
+_low_bits = Primitive(
+    "low_bits",
     None,
     llvm=_SHIFTED
     + f"and {{L}} {{r}}.1, splat (i64 {-(2**52)})\n sub {{L}} {{r}}.0, {{r}}.2\n bitcast {{L}} {{r}}.3 to {{T}}",
 )
+
+
+def _scaled_in_halves(x: Expr, k: Expr) -> Expr:
+    half = ops.rint(_times(k, 0.5))  # two factors reach the subnormal numbers and infinity
+    return _times(_times(x, _two_to(half)), _two_to(k - half))
+
+
+def _normalised(x: Expr) -> Expr:
+    return where(x < 2.0**-1021, _times(x, 2.0**54), x)
+
+
+def _exponent_from_bits(x: Expr) -> Expr:
+    k = _high_bits(_normalised(x)) - where(x < 2.0**-1021, 54, 0)
+    return where(x < INF, where(x > 0, k, where(x < 0, NAN, -INF)), x)
+
+
+# scaled(x, k) is x 2^k. Any x is scaled(mantissa, exponent), with the mantissa between 3/4 and 3/2;
+# the exponent of 0 is -Inf, and for a negative x one of the two is NaN.
+_scaled = Primitive("scaled", None, expansion=_scaled_in_halves)
+_exponent = Primitive("exponent", None, expansion=_exponent_from_bits)
+_mantissa = Primitive("mantissa", None, expansion=lambda x: _low_bits(_normalised(x)))
+
+
+def _avx512(name: str, arguments: str) -> Primitive:
+    call = f"call {{T}} @llvm.x86.avx512.mask.{name}.pd.512({arguments}, {{T}} poison, i8 -1, i32 4)"
+    return Primitive(name, None, llvm=call)
+
+
+_getexp = _avx512("getexp", "{T} {0}")
+AVX512_VERSIONS: dict[Primitive, Callable[..., Expr]] = {
+    _scaled: _avx512("scalef", "{T} {0}, {T} {1}"),
+    _exponent: lambda x: _getexp(x) - _getexp(_mantissa(x)),
+    _mantissa: _avx512("getmant", "{T} {0}, i32 15"),
+}
 
 
 def _polynomial(x: Expr, coefficients: Sequence[Operand]) -> Expr:
@@ -51,18 +84,30 @@ def _polynomial(x: Expr, coefficients: Sequence[Operand]) -> Expr:
     return _polynomial(_times(x, x), [_fma(pair[1], x, pair[0]) if pair[1:] else pair[0] for pair in pairs])
 
 
+def _economised(series: list[float], low: float, high: float, terms: int) -> list[float]:
+    """Fewer coefficients that do as well on an interval: the highest is traded for a Chebyshev polynomial's others."""
+    polynomials = [np.ones(1), linear := np.array([-(high + low), 2]) / (high - low)]
+    while len(polynomials) < len(series):
+        polynomials.append(2 * np.convolve(linear, polynomials[-1]) - np.pad(polynomials[-2], (0, 2)))
+    kept = np.array(series)
+    for chebyshev in polynomials[terms:][::-1]:
+        kept = (kept - kept[-1] / chebyshev[-1] * chebyshev)[:-1]
+    return kept.tolist()
+
+
 def _reduced_exp(x: Expr) -> tuple[Expr, Expr]:
     """k and q with exp(x) = 2^k (1 + q)."""
-    clamped = where(x < -746, -746, where(x > 710, 710, x))
+    floored = where(x < -746, -746, x)
+    clamped = where(floored > 710, 710, floored)
     k = ops.rint(_times(clamped, 1 / math.log(2)))
     r = _fma(k, -_LOG2_LOW, _fma(k, -_LOG2_HIGH, clamped))
-    return k, _fma(_times(r, r), _polynomial(r, [1 / math.factorial(n) for n in range(2, 14)]), r)
+    series = _economised([1 / math.factorial(n) for n in range(2, 16)], -0.347, 0.347, 10)
+    return k, _fma(_times(r, r), _polynomial(r, series), r)
 
 
 def _exp(x: Expr) -> Expr:
     k, q = _reduced_exp(x)
-    half = ops.rint(_times(k, 0.5))  # two factors reach the subnormal numbers and infinity
-    return _times(_fma(q, _two_to(half), _two_to(half)), _two_to(k - half))
+    return _scaled(1 + q, k)
 
 
 def _expm1(x: Expr) -> Expr:
@@ -70,27 +115,21 @@ def _expm1(x: Expr) -> Expr:
     return where(ops.equal(k, 0), q, _exp(x) - 1)
 
 
-def _log_from_parts(x: Expr, k: Expr, f: Expr) -> Expr:
-    """log(x) where x = 2^k (1 + f), by the series of 2 artanh(f / (2 + f))."""
+def _log_from_parts(k: Expr, f: Expr) -> Expr:
+    """The log of 2^k (1 + f), by the series of 2 artanh(f / (2 + f))."""
     s = f / (2 + f)
     z = _times(s, s)
-    series = _times(z, _polynomial(z, [2 / (2 * n + 1) for n in range(1, 10)]))
-    result = _fma(k, math.log(2), _fma(s, series - f, f))
-    if x.facts.low >= 1 and x.facts.high < INF:  # NaN has no mantissa, so carry it over
-        return _fma(x, 0, result)
-    x = _times(x, 1)  # forgets the facts, which overflow and underflow can break
-    return where(x < INF, where(x > 0, result, where(x < 0, NAN, -INF)), x)
+    series = _economised([2 / (2 * n + 1) for n in range(1, 14)], 0, 0.04, 8)
+    return _fma(k, math.log(2), _fma(s, _fma(z, _polynomial(z, series), -f), f))
 
 
 def _log(x: Expr) -> Expr:
-    subnormal = x < 2.0**-1021
-    normal = where(subnormal, _times(x, 2.0**54), x)
-    return _log_from_parts(x, _exponent(normal) - where(subnormal, 54, 0), _mantissa(normal) - 1)
+    return _log_from_parts(_exponent(x), _mantissa(x) - 1)
 
 
 def _log1p(x: Expr) -> Expr:
     k = _exponent(1 + x)
-    return _log_from_parts(1 + x, k, where(ops.equal(k, 0), x, _mantissa(1 + x) - 1))
+    return _log_from_parts(k, where(ops.equal(k, 0), x, _mantissa(1 + x) - 1))
 
 
 def _shifted(x: Expr) -> tuple[Expr, Expr, Expr]:

@@ -1,4 +1,4 @@
-"""The functions that kernels inline, against mpmath over their whole range."""
+"""The vector functions that kernels call, against mpmath over their whole range."""
 
 import mpmath as mp
 import numpy as np
@@ -46,6 +46,8 @@ FUNCTIONS = {
 @pytest.fixture(params=[8, 4], ids="width {}".format)
 def in_kernel(request, monkeypatch):
     compiler = Compiler()
+    if request.param > max(compiler.width, 4):
+        pytest.skip("eight lanes need AVX-512")
     compiler.width = request.param
     monkeypatch.setattr(program, "compiler", lambda: compiler)
 
