@@ -6,7 +6,7 @@ A kernel is ``void (state, arguments, count)``. It holds no data, so equal shape
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 
@@ -43,8 +43,6 @@ def _may_be_zero(a: Expr) -> bool:
 
 
 class _Emitter:
-    own_scalars: Container[ops.Primitive] = (ops.digamma,)  # SciPy's is slow
-
     def __init__(self, access: Mapping[Expr, Access], width: int) -> None:
         self.access, self.width = access, width
         self.position = {leaf: index for index, leaf in enumerate(access)}
@@ -197,8 +195,10 @@ class _Emitter:
     def operation(self, node: Expr) -> str:
         op, (block, types) = node.op, self.home(node)
         on_lanes = types["T"] != "double"
-        if op in VECTOR_VERSIONS and (on_lanes or op in self.own_scalars):
+        if op in VECTOR_VERSIONS and on_lanes:
             return self.vector_function(node)
+        if op is ops.digamma:  # SciPy's is slow even for scalars
+            return self.expanded(node, VECTOR_VERSIONS[op])
         if expansion := AVX512_VERSIONS.get(op, op.expansion) if types["T"] == "<8 x double>" else op.expansion:
             return self.expanded(node, expansion)
         if op.llvm is None or op.llvm.startswith("call double"):
@@ -231,10 +231,8 @@ class _Emitter:
 
     def vector_function(self, node: Expr) -> str:
         """A call costs about what the arithmetic would in place, and halves the time that a kernel takes to compile."""
-        block, types = self.home(node)
-        width = self.width if node in self.varying else 1
-        head = _function_head(node.op, width)
-        return self.put(block, f"call {head}({types['T']} {self.operand(node.args[0], node)})")
+        head = _function_head(node.op, self.width)
+        return self.put(self.body, f"call {head}({self.wide_types['T']} {self.wide(node.args[0])})")
 
     def call(self, node: Expr, on_lanes: bool) -> str:
         block, types = self.home(node)
@@ -335,16 +333,12 @@ class _Emitter:
 
 
 class _FunctionEmitter(_Emitter):
-    own_scalars = VECTOR_VERSIONS
-
     def vector_function(self, node: Expr) -> str:
         return self.expanded(node, VECTOR_VERSIONS[node.op])
 
 
 def _function_head(op: ops.Primitive, width: int) -> str:
     """Under this convention, half of the vector registers outlive a call."""
-    if width == 1:
-        return f"double @vector.{op.name}.1"
     return f"intel_ocl_bicc <{width} x double> @vector.{op.name}.{width}"
 
 
