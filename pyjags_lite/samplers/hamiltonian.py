@@ -28,6 +28,7 @@ from pyjags_lite.native.runtime import (
     unpack,
     words,
 )
+from pyjags_lite.samplers.warping import COORDINATE, FIELDS, unwarped, warped
 
 MAX_DEPTH, MAX_RANK = 8, 48
 POINTS, VECTORS = 4, 3 + 2 * MAX_DEPTH
@@ -43,6 +44,7 @@ _LARGEST_STEP, _LARGEST_NUTS_STEP = 1.9, 1.2  # angles
     DURATION,  # of a path; 0 asks for NUTS
     DEPTH,
     RANK,
+    WARPS,  # how many coordinates are warped
     TARGET,  # of the acceptance rate
     AVERAGED,  # dual averaging: iterations so far, the mean shortfall, the mean log step, and the log step aimed at
     SHORTFALL,
@@ -62,7 +64,7 @@ _LARGEST_STEP, _LARGEST_NUTS_STEP = 1.9, 1.2  # angles
     CAPACITY,
     RECORDED,
     TUNING_SIZE,
-) = range(23)
+) = range(24)
 
 
 class Plan(NamedTuple):
@@ -77,8 +79,9 @@ class Plan(NamedTuple):
     describe: Word  # a program that computes the watched slots, and the coordinates from the chain's values
     watched: Word
     watched_count: Word
-    tuning: Word  # this and the next two are first slots
+    tuning: Word  # this and the next three are first slots
     metric: Word  # D, then L - 1 and L^(-1/2) - 1 in MAX_RANK slots each, then the rows of V'
+    warps: Word
     work: Word
     redraws: Word  # the sweep that redraws the nodes that were summed out
     redraw_count: Word
@@ -103,16 +106,42 @@ def _inverse_mass_times(state: Pointer, plan: Plan, out: Pointer, x: Pointer) ->
 
 
 @native
-def evaluate(state: Pointer, plan: Plan, position: Pointer, gradient: Pointer) -> float:
-    coordinates, derivatives = slots(plan.coordinates), adjoints(state)
+def _place(state: Pointer, plan: Plan, position: Pointer) -> None:
+    coordinates = slots(plan.coordinates)
     for i in range(plan.count):
         state[coordinates[i]] = position[i]
-    state[plan.log_density] = 0
+    for k in range(int(state[plan.tuning + WARPS])):
+        warp = at(state, plan.warps + k * FIELDS)
+        state[coordinates[int(warp[COORDINATE])]] = unwarped(warp, position[int(warp[COORDINATE])])
+
+
+@native
+def _locate(state: Pointer, plan: Plan, position: Pointer) -> None:
+    """The inverse of ``_place``."""
+    for i in range(plan.count):
+        position[i] = state[slots(plan.coordinates)[i]]
+    for k in range(int(state[plan.tuning + WARPS])):
+        warp = at(state, plan.warps + k * FIELDS)
+        position[int(warp[COORDINATE])] = warped(warp, position[int(warp[COORDINATE])])[0]
+
+
+@native
+def evaluate(state: Pointer, plan: Plan, position: Pointer, gradient: Pointer) -> float:
+    coordinates, derivatives = slots(plan.coordinates), adjoints(state)
+    _place(state, plan, position)
+    state[plan.log_density], jacobian = 0, 1.0
     run(state, plan.gradient, 0)
     for i in range(plan.count):
         gradient[i] = derivatives[coordinates[i]]
         derivatives[coordinates[i]] = 0
-    return state[plan.log_density]
+    for k in range(int(state[plan.tuning + WARPS])):
+        warp = at(state, plan.warps + k * FIELDS)
+        i = int(warp[COORDINATE])
+        _, slope, bend = warped(warp, state[coordinates[i]])
+        gradient[i], jacobian = (gradient[i] - bend) / slope, jacobian * slope
+        if k % 128 == 127:  # before the product can underflow
+            state[plan.log_density], jacobian = state[plan.log_density] - math.log(jacobian), 1.0
+    return state[plan.log_density] - (math.log(jacobian) if jacobian != 1 else 0.0)
 
 
 @native
@@ -275,7 +304,8 @@ def _tune_step(tuning: Pointer, acceptance: float) -> None:
 def _record(state: Pointer, plan: Plan) -> None:
     tuning, n = at(state, plan.tuning), plan.size
     row = at(doubles(words(tuning)[RECORD]), int(tuning[RECORDED]) * (2 * n + plan.watched_count + 1))
-    copy(row, at(state, plan.work + 4 * n), n)
+    for i in range(plan.count):
+        row[i] = state[slots(plan.coordinates)[i]]
     copy(at(row, n), at(state, plan.work + 2 * n), n)
     run(state, plan.describe, 0)
     for i in range(plan.watched_count):
@@ -305,8 +335,7 @@ def update(state: Pointer, address: int) -> None:
     if not tuning[IS_CURRENT]:
         run(state, plan.prelude, 0)
         run(state, plan.describe, 0)
-        for i in range(plan.count):
-            position[i] = state[coordinates[i]]
+        _locate(state, plan, position)
         _evaluate_point(state, plan, current)
         tuning[IS_CURRENT] = tuning[IS_ALONE]
     if plan.count and uniform(state) < _LEAP_SHARE:
@@ -320,10 +349,12 @@ def update(state: Pointer, address: int) -> None:
     step = tuning[STEP] * (0.8 + 0.3 * uniform(state))  # varied, to avoid resonance
     acceptance = _fixed_path(state, plan, step) if tuning[DURATION] else _no_u_turn(state, plan, step)
     tuning[ITERATIONS] += 1
-    elsewhere = False  # than where the density was last evaluated
+    evaluated, elsewhere = noise, False  # where the density was last evaluated, and whether the chain is not there
     for i in range(plan.count):
-        elsewhere |= state[coordinates[i]] != position[i]
-        state[coordinates[i]] = position[i]
+        evaluated[i] = state[coordinates[i]]
+    _place(state, plan, position)
+    for i in range(plan.count):
+        elsewhere |= state[coordinates[i]] != evaluated[i]
     if elsewhere:
         run(state, plan.forward, 0)
     for redraw in range(plan.redraw_count):

@@ -23,6 +23,7 @@ from pyjags_lite.samplers.objective import build_objective
 from pyjags_lite.samplers.summing import Summed
 from pyjags_lite.samplers.surface import BUDGET, Surface
 from pyjags_lite.samplers.update import Sweep, Update
+from pyjags_lite.samplers.warping import FIELDS, apply_warps, fit_warps, unwarp_gradients
 from pyjags_lite.symbolic import Expr, ops, walk
 from pyjags_lite.symbolic.derivative import reads_state
 
@@ -84,6 +85,7 @@ def propose(joint: Joint, block: Sequence[Free], summed: Summed) -> Nuts:
         metric=slots.reserve(size + 2 * h.MAX_RANK + _most_directions(len(coordinates)) * size, 0),
         work=slots.reserve(h.POINTS * (5 * size + BLOCK) + h.VECTORS * size, 0),
         tuning=slots.reserve(h.TUNING_SIZE, 0),
+        warps=slots.reserve(FIELDS * len(coordinates), 0),
         redraws=Sweep(summed.redraws),
         redraw_count=len(summed.redraws),
     )
@@ -169,7 +171,7 @@ class Nuts(Update):
         self.forget(state)
 
     def _approach(self, surface: Surface) -> None:
-        surface.tuning[h.STEP] = 0.3
+        surface.tuning[[h.STEP, h.WARPS]] = 0.3, 0
         if self.plan.record.count:
             surface.fit_locally()
             for _ in range(3):
@@ -200,20 +202,24 @@ class Nuts(Update):
     def _tune_metric(self, surface: Surface, records: np.ndarray, progress: float) -> None:
         plan, tuning = self.plan.record, surface.tuning
         draws, gradients = records[:, : plan.count], records[:, plan.size :][:, : plan.count]
+        unwarp_gradients(surface.warps, draws, gradients)
+        tuning[h.WARPS] = 0
         if self.effects:
             draws = surface.reparameterise(draws, records[:, 2 * plan.size : -1], search=progress > _EARLY)
             gradients = surface.gradients(draws)
         usable = np.isfinite(draws).all(axis=1) & np.isfinite(gradients).all(axis=1)
         if usable.sum() < 3:
             return
+        draws, gradients = draws[usable], gradients[usable]
+        if progress > _EARLY:
+            surface.warps = fit_warps(draws, gradients)
+            apply_warps(surface.warps, draws, gradients)
         most = _most_directions(plan.count) * (progress > _EARLY or len(draws) > 2 * plan.count)
-        surface.metric = metric = estimate_metric(
-            draws[usable], gradients[usable], surface.metric, most, plan.gradient.work
-        )
+        surface.metric = metric = estimate_metric(draws, gradients, surface.metric, most, plan.gradient.work)
         if progress < _EARLY:
             tuning[h.STEP] = max(tuning[h.STEP], 0.3 * plan.count**-0.25)
         elif progress == _LAST_METRIC or tuning[h.LEAPFROGS] < _EASY_LEAPFROGS * tuning[h.ITERATIONS]:
-            widest = math.sqrt((draws[usable].var(axis=0) / metric.marginal_variances()).max()) if self.alone else 1
+            widest = math.sqrt((draws.var(axis=0) / metric.marginal_variances()).max()) if self.alone else 1
             tuning[h.DURATION] = _TURN * min(max(widest, 1), 2)
 
     def _tune_duration(self, tuning: np.ndarray, draws: np.ndarray) -> None:

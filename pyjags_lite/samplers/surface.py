@@ -14,6 +14,7 @@ from pyjags_lite.samplers import ascent
 from pyjags_lite.samplers import hamiltonian as h
 from pyjags_lite.samplers.metric import Metric, diagonal
 from pyjags_lite.samplers.noncentring import Effects, measured_h, retune
+from pyjags_lite.samplers.warping import FIELDS
 
 BUDGET = 4_000_000  # numbers that tuning may hold at a time
 _PROBES = 64
@@ -48,6 +49,15 @@ class Surface:
         new = (metric.scale, metric.variances - 1, metric.variances**-0.5 - 1, metric.directions)
         for part, values in zip(self._metric_parts(rank), new, strict=True):
             part[:] = values
+
+    @property
+    def warps(self) -> np.ndarray:
+        """While there are any, the metric and gradients are in the warped coordinates."""
+        return self._values[self._plan.warps :][: FIELDS * int(self.tuning[h.WARPS])].reshape(-1, FIELDS).T.copy()
+
+    @warps.setter
+    def warps(self, warps: np.ndarray) -> None:
+        self._values[self._plan.warps :][: warps.size], self.tuning[h.WARPS] = warps.T.ravel(), warps.shape[1]
 
     @property
     def position(self) -> np.ndarray:

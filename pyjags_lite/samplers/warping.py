@@ -1,0 +1,81 @@
+"""Takes the skew out of single coordinates, such as the log of a scale that may be nearly zero.
+
+Such a density is steep on one side and flat on the other, so paths need both short steps and many of them. They
+therefore run in v = d + skew * sqrt(d^2 + width^2), with d = u - centre: a hyperbola, whose two slopes stretch the
+steep side and squeeze the flat one. Any such warp is an exact change of variables, so it is free to be tuned.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pyjags_lite.native.numba_cache import native_inline
+from pyjags_lite.native.runtime import Pointer
+
+COORDINATE, CENTRE, WIDTH, SKEW, FIELDS = range(5)  # of a warp
+_SKEWS = np.array([0.2, 0.35, 0.5, 0.65, 0.8, 0.9])
+_CENTRE, _WIDTH = 0.0, 1.5  # in standard deviations; the centre lies towards the flat side
+_CLEAR_BEND = 0.1  # the share of the gradient's scatter that a parabola must explain
+_LEAST_CORRELATION = 0.3
+
+
+@native_inline
+def warped(warp: Pointer, u: float) -> tuple[float, float, float]:
+    """v, its slope in u, and the slope of the log of that."""
+    d = u - warp[CENTRE]
+    root = np.sqrt(d * d + warp[WIDTH] * warp[WIDTH])
+    slope = 1 + warp[SKEW] * d / root
+    return d + warp[SKEW] * root, slope, warp[SKEW] * warp[WIDTH] * warp[WIDTH] / (root * root * root * slope)
+
+
+@native_inline
+def unwarped(warp: Pointer, v: float) -> float:
+    rest = 1 - warp[SKEW] * warp[SKEW]
+    return warp[CENTRE] + (v - warp[SKEW] * np.sqrt(v * v + warp[WIDTH] * warp[WIDTH] * rest)) / rest
+
+
+def _seen_through(warps: np.ndarray, draws: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    v, slope, bend = warped.py_func(warps, draws)
+    return v, (gradients - bend) / slope
+
+
+def apply_warps(warps: np.ndarray, draws: np.ndarray, gradients: np.ndarray) -> None:
+    """Change draws and their gradients from u to v. ``warps`` has a row for each field."""
+    chosen = warps[COORDINATE].astype(np.intp)
+    draws[:, chosen], gradients[:, chosen] = _seen_through(warps, draws[:, chosen], gradients[:, chosen])
+
+
+def unwarp_gradients(warps: np.ndarray, draws: np.ndarray, gradients: np.ndarray) -> None:
+    """Change gradients from v to u, at draws that are in u."""
+    chosen = warps[COORDINATE].astype(np.intp)
+    _, slope, bend = warped.py_func(warps, draws[:, chosen])
+    gradients[:, chosen] = gradients[:, chosen] * slope + bend
+
+
+def _standardised(x: np.ndarray) -> np.ndarray:
+    x = x - x.mean(axis=-2, keepdims=True)
+    return x / np.sqrt((x * x).mean(axis=-2, keepdims=True) + 1e-300)
+
+
+def _correlation(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return (_standardised(a) * _standardised(b)).mean(axis=-2)
+
+
+def fit_warps(draws: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+    """Warps for the coordinates whose gradient they make more nearly a straight line, as a normal density's is.
+
+    A coordinate that is tied to others is left alone: a warp would bend a ridge that the metric can follow.
+    """
+    z = _standardised(draws)
+    scatter, parabola = (x - z * (x * z).mean(axis=0) for x in (_standardised(gradients), z * z))
+    bend = _correlation(scatter, parabola)
+    chosen = (bend**2 > _CLEAR_BEND + 6 / len(draws)).nonzero()[0]
+    draws, gradients, side = draws[:, chosen], gradients[:, chosen], -np.sign(bend[chosen])
+    spread, skews = draws.std(axis=0), np.append(0, _SKEWS)[:, None, None]
+    tried = np.array(
+        np.broadcast_arrays(chosen, draws.mean(axis=0) - _CENTRE * side * spread, _WIDTH * spread, skews * side)
+    )
+    straightness = -_correlation(*_seen_through(tried, draws, gradients))
+    best = straightness.argmax(axis=0)
+    kept = ((best > 0) & (straightness.max(axis=0) > _LEAST_CORRELATION)).nonzero()[0]
+    return tried[:, best[kept], 0, kept]
