@@ -119,18 +119,16 @@ class State:
             self._fill_from(len(self.values))
 
     def _fill_from(self, first: int) -> None:
-        self.values, self.adjoints = self._room[: self._slots.size], self._adjoint_room[: self._slots.size]
+        self.values, self.adjoints = self._room[: self._slots.size], _aligned(sparse_zeros, self._slots.size)
         self.values[first:] = self._slots.image[first:]
-
-    def restore(self, saved: np.ndarray) -> None:
-        capacity = with_room(self._slots.size)
-        # NumPy asks for huge pages, which suit the values: every sweep reads them.
-        self._room, self._adjoint_room = _aligned(np.empty, capacity), _aligned(sparse_zeros, capacity)
-        self._room[: len(saved)] = saved
-        self._fill_from(len(saved))
-        self.address = self.values.ctypes.data
         self.words[KEYED_GENERATOR:HEADER_SIZE] = 0
         self.words[ADJOINTS] = self.adjoints.ctypes.data
         for stream, generator in ((CHAIN_STREAM, CHAIN_GENERATOR), (KEYED_STREAM, KEYED_GENERATOR)):
             self.words[stream] = self.address + 8 * generator
             self.words[stream + 1 : stream + _STREAM_WORDS] = _stream_functions()
+
+    def restore(self, saved: np.ndarray) -> None:
+        # NumPy asks for huge pages, which suit the values: every sweep reads them.
+        self._room = _aligned(np.empty, with_room(self._slots.size))
+        self._room[: len(saved)], self.address = saved, self._room.ctypes.data
+        self._fill_from(len(saved))
