@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
+import os
+import traceback
 from collections.abc import Iterable
 from typing import NamedTuple
 
 _EXCERPT_WIDTH = 100
+_INTERNAL = os.path.dirname(__file__) + os.sep, contextlib.__file__
 
 
 class Span(NamedTuple):
@@ -49,6 +53,12 @@ class JagsError(Exception):
         self.line = span.line if span else None
         parts = [f"line {span.line}: {problem}", span.excerpt()] if span else [problem]
         super().__init__("\n".join([*parts, cure] if cure else parts))
+
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows: the caller's frames and the message, without the many frames of this package."""
+        frames = traceback.extract_tb(self.__traceback__)
+        theirs = [frame for frame in frames[1:] if not frame.filename.startswith(_INTERNAL)]  # the first is IPython's
+        return [*"".join(traceback.format_list(theirs)).splitlines(), f"{type(self).__name__}: {self}"]
 
 
 class ParseError(JagsError):

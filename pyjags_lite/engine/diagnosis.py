@@ -17,6 +17,8 @@ from pyjags_lite.native.memory import State
 from pyjags_lite.symbolic import as_expr, ops, take, walk
 from pyjags_lite.symbolic.terms import ONE, split_terms, unknown_nodes
 
+_CODES_FOR_MISSING = (-9999, -999, -99, -9, -1, 9, 99, 999, 9999)
+
 
 def _fill_in(joint: Joint, nodes: Nodes, state: State) -> None:
     """Compute what the nodes' values and parameters read, without drawing anything anew."""
@@ -112,7 +114,21 @@ def _explain(joint: Joint, state: State, factor: Factor, row: int, more: str) ->
     if infinite:
         cure = "Move it off the boundary, treat it as censored, or use a distribution that allows it."
         return DataError(problem, one.span, cure)
-    return DataError(problem, one.span, f"Check that value in the data, and that the distribution suits it.{more}")
+    cure = f"{_outside_support(one, state)}Check that value in the data, and that the distribution suits it.{more}"
+    return DataError(problem, one.span, cure)
+
+
+def _outside_support(one: Nodes, state: State) -> str:
+    """A sentence on the values that a scalar node's distribution can give, if the node's is not among them."""
+    if one.distribution.multivariate:
+        return ""
+    law, x = one.law(), state.values[one.slots[0, 0]]
+    lower, upper = (value_of(as_expr(end), state.values)[0] for end in (law.lower, law.upper))
+    if lower <= x <= upper:
+        return f"{one.distribution.name} gives only whole numbers. " if one.is_count and x != np.round(x) else ""
+    ends = [f"{word} {end:.6g}" for word, end in (("below", lower), ("above", upper)) if np.isfinite(end)]
+    code = "If that is a code for a missing value, write NA (None in Python). " if x in _CODES_FOR_MISSING else ""
+    return f"Here {one.distribution.name} gives nothing {' or '.join(ends)}. {code}" if ends else ""
 
 
 def undefined_value(joint: Joint, state: State, steps: Sequence[Step]) -> JagsError | None:

@@ -11,6 +11,13 @@ from pyjags_lite.engine.chains import Chains
 from pyjags_lite.graph.variables import Role, Variable
 
 _MOST_LISTED = 4
+_UNSAMPLED = {  # by whether the nodes are censored
+    True: (
+        "integrated out, then redrawn",
+        "only the interval that each lies in is known, and nothing else depends on it",
+    ),
+    False: ("forward draw", "no data depend on them, so they are drawn only when monitored"),
+}
 
 
 def _row(method: str, reason: str, groups: Iterable[tuple[Variable, np.ndarray]]) -> tuple[str, int, str, str]:
@@ -38,19 +45,7 @@ def plan_table(chains: Chains) -> pd.DataFrame:
             for free in update.moves
         ]
         rows.append(_row(update.method, update.reason, moved))
-    for censored, method, reason in (
-        (
-            True,
-            "integrated out, then redrawn",
-            "only the interval that each lies in is known, and nothing else depends on it",
-        ),
-        (False, "forward draw", "no data depend on them, so they are drawn only when monitored"),
-    ):
-        rows.append(
-            _row(
-                method,
-                reason,
-                [(n.variable, n.slots) for n in chains.joint.forward if bool(n.censoring.ends) == censored],
-            )
-        )
+    for censored, (method, reason) in _UNSAMPLED.items():
+        drawn = [(n.variable, n.slots) for n in chains.joint.forward if bool(n.censoring.ends) == censored]
+        rows.append(_row(method, reason, drawn))
     return pd.DataFrame([row for row in rows if row[1]], columns=["nodes", "count", "method", "reason"])
