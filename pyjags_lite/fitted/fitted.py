@@ -17,11 +17,13 @@ from pyjags_lite.fitted.density import Density
 from pyjags_lite.fitted.divergence import divergences
 from pyjags_lite.fitted.likelihood import Likelihood
 from pyjags_lite.fitted.observations import Observed
+from pyjags_lite.fitted.plug_in import posterior_means
 from pyjags_lite.fitted.simulation import Simulator
 from pyjags_lite.graph.compile import Compiled
 from pyjags_lite.graph.joint import Joint, build_joint
 from pyjags_lite.graph.statements import flatten, names_in, references
 from pyjags_lite.graph.unroll import unroll
+from pyjags_lite.graph.variables import Role
 from pyjags_lite.posterior.checks import listed
 from pyjags_lite.posterior.fit import LogLikelihood
 from pyjags_lite.syntax import in_full, parse, tree
@@ -64,6 +66,11 @@ class Fitted:
     def observed(self) -> Mapping[str, np.ndarray]:
         return self._observed.arrays()
 
+    @building()
+    def computed(self) -> list[str]:
+        variables = self._joint.graph.variables
+        return sorted(v.name for v in variables if not v.in_data and v.roles.max(initial=0) == Role.DETERMINISTIC)
+
     def covariate(self, name: str) -> np.ndarray:
         arrays = self._coding.arrays
         if name not in arrays:
@@ -74,6 +81,14 @@ class Fitted:
     @building()
     def log_likelihood(self, response: str | None, conditional: bool) -> LogLikelihood:
         return self._likelihood.pointwise(self._kept, response, conditional)
+
+    @building()
+    def log_likelihood_at_means(self, names: Sequence[str]) -> np.ndarray:
+        joint = self._new_joint(posterior_means(self._joint, self._points))
+        point = np.zeros((1, 1, len(joint.coordinates)))
+        terms = Likelihood(joint, Observed(joint)).pointwise(point, None, conditional=True)
+        by_name = dict(zip(terms.names, terms.pointwise.ravel(), strict=True))
+        return np.array([by_name[name] for name in names])
 
     @building()
     def divergence(
@@ -100,9 +115,9 @@ class Fitted:
     def log_joint(self, points: np.ndarray) -> np.ndarray:
         return self._density.log_joint(points)
 
-    def _new_joint(self) -> Joint:
+    def _new_joint(self, given: Mapping[str, np.ndarray] | None = None) -> Joint:
         """Never the chains' own: new slots there would enlarge their states."""
-        return build_joint(unroll(self._file.model, self._file.declarations, self._coding.arrays))
+        return build_joint(unroll(self._file.model, self._file.declarations, {**self._coding.arrays, **(given or {})}))
 
     @cached_property
     def _all(self) -> np.ndarray:

@@ -68,6 +68,8 @@ class Likelihood:
             if name not in summed and (own or discrete):
                 held.append(name)
         sentences = [f"The latent nodes of {listed(summed)} were summed out."] if summed else []
+        if len(counted := sorted({group.response.name for group in self.observed.of(response)})) > 1:
+            sentences.append(f"This counts the observations of {listed(counted)} together; response= chooses one.")
         if held:
             sentences.append(
                 f"This is conditional on the latent nodes of {listed(held)}, "

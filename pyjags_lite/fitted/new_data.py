@@ -11,7 +11,7 @@ from pyjags_lite.errors import DataError, did_you_mean
 from pyjags_lite.fitted.rewriting import ancestry, subscripted_by
 from pyjags_lite.formats import as_values
 from pyjags_lite.graph.labels import Coding, recode
-from pyjags_lite.graph.statements import Nested, references
+from pyjags_lite.graph.statements import Nested, names_in, references
 from pyjags_lite.posterior.checks import listed
 from pyjags_lite.syntax import tree
 
@@ -19,7 +19,7 @@ from pyjags_lite.syntax import tree
 def changes(data: Any, coding: Coding, relations: Sequence[Nested]) -> dict[str, np.ndarray]:
     """The arrays that the model uses and that differ from the fitted ones, with labels in the fitted coding."""
     values = as_values(data, "new data")
-    known = {nested.name for nested in relations}.union(*[nested.names_used() for nested in relations])
+    known = names_in(relations)
     given = [*values.arrays, *values.unusable]
     lacking = (known & set(coding.arrays)) - set(given)
     for name in given:

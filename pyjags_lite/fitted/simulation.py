@@ -50,7 +50,7 @@ class Simulator:
             arrays[name] = np.where(np.reshape(seen, array.shape, order="F"), np.nan, array) if np.any(seen) else array
         needed, part = ancestry(relations, names), []
         for nested in (nested for nested in relations if nested.name in needed):
-            is_response = isinstance(nested.relation, tree.Stochastic) and nested.name in self._coding.arrays
+            is_response = _draws(nested) and nested.name in self._coding.arrays
             part.append(self._replicate(nested, nested.name) if is_response else nested)
         graph = unroll_part(part, self._file.declarations, arrays)
         refuse_improper(graph.nodes, "there are no prior draws")
@@ -72,14 +72,15 @@ class Simulator:
         self, points: np.ndarray, response: str, data: Any, expected: bool, rng: np.random.Generator
     ) -> np.ndarray:
         """(point, *shape). The replicate gets a name of its own, so that what reads the response reads the data."""
-        name = f"{response} (predicted)"
+        is_random = any(_draws(nested) for nested in self._model if nested.name == response)
+        name = f"{response} (predicted)" if is_random else response
         graph, renewed = self._unrolled(response, name, data, rng)
         sources, targets = self._carry(graph, renewed)
         if name not in graph.variables:
             raise JagsError(f"the new data have no rows of {response}", cure="Check the ranges of its loops.")
         variable, space = graph.variables[name], graph.space
         outputs = variable.slots
-        if expected:
+        if expected and is_random:
             if (variable.roles == Role.DETERMINISTIC).any():
                 raise no_mean(response, "an observed function for its distribution")
             outputs = np.full(variable.size, NAN_SLOT)
@@ -91,7 +92,8 @@ class Simulator:
         if (failed := np.isnan(table.max(axis=0)) & (variable.roles != Role.HOLE)).any():
             element = variable.element(variable.first + int(failed.argmax()))
             cure = "Check that the new data keep its parameters in their range."
-            raise JagsError(f"{element} has invalid parameters in some draws", cure=cure)
+            fault = "has invalid parameters" if is_random else "is undefined"
+            raise JagsError(f"{element} {fault} in some draws", cure=cure)
         shape = variable.shape if self._variables[response].size > 1 else shape_of(variable)
         return table.reshape(len(points), *shape[::-1]).transpose(0, *range(len(shape), 0, -1))
 
@@ -99,9 +101,14 @@ class Simulator:
         """The graph of the replicate, and the latent variables whose fitted values belong to other rows."""
         fitted, everything = self._coding.arrays, [*self._preparation, *self._model]
         changed = {} if data is None else new_data.changes(data, self._coding, everything)
-        own = [n for n in self._model if n.name == response and isinstance(n.relation, tree.Stochastic)]
+        own = [nested for nested in self._model if nested.name == response]
+        if name == response:  # a computed variable, such as a sum, runs along the rows of the data too
+            changed.pop(name, None)
+            own, replicates = [*own, *[n for n in self._model if _draws(n) and n.name in fitted]], []
+        else:
+            own = list(filter(_draws, own))
+            replicates = [self._replicate(nested, name) for nested in own]
         rows = new_data.Rows(own, everything, fitted, changed)
-        replicates = [self._replicate(nested, name) for nested in own]
         model, arrays = hold_summaries([*self._model, *replicates], self._fixed, rows.are_new)
         preparation, copies = hold_summaries(self._preparation, self._fixed, rows.are_new)
         arrays |= copies | fitted | changed
@@ -116,7 +123,7 @@ class Simulator:
             arrays = {key: array for key, array in arrays.items() if all(key != nested.name for nested in stale)}
             seed = np.random.SeedSequence(rng.integers(2**63))
             arrays |= simulate(unroll_part(stale, self._file.declarations, arrays), seed)
-        if not changed:
+        if replicates and not changed:
             arrays[name] = np.full(self._variables[response].shape, np.nan)
         return unroll_part(model, self._file.declarations, arrays), rows.renewed(model, preparation, changed)
 
@@ -145,6 +152,10 @@ class Simulator:
 
     def _is_latent(self, name: str) -> bool:
         return name in self._variables and bool((self._variables[name].roles == Role.STOCHASTIC).any())
+
+
+def _draws(nested: Nested) -> bool:
+    return isinstance(nested.relation, tree.Stochastic)
 
 
 def _same_elements(new: Variable, fitted: Variable) -> np.ndarray:

@@ -33,15 +33,14 @@ def to_arviz(
     if samples.fit is not None and (log_likelihood or predictive):
         kept = np.searchsorted(samples.iterations, samples.fit.iterations)
     sampling = {"chain": np.arange(1, samples.n_chains + 1), "draw": np.arange(1, samples.n_draws + 1)[kept]}
-    labels = {monitor.variable: monitor.labels for monitor in samples.monitors}
+    monitors = {monitor.variable: monitor for monitor in samples.monitors}
 
     def labelled(name: str, values: np.ndarray, leading: Mapping[str, np.ndarray]) -> xr.DataArray:
         if name in sampling:
             raise JagsError(f"ArviZ keeps the name {name} for a dimension", cure="Rename that variable in the model.")
         coords: dict[str, Any] = dict(leading)
-        given = dict(enumerate(labels.get(name, ())))
         for axis, length in enumerate(values.shape[len(leading) :]):
-            named = given.get(axis) or ()
+            named = monitors[name].labels_of(axis) if name in monitors else ()
             coords[f"{name}_dim_{axis}"] = list(named) if len(named) == length else np.arange(1, length + 1)
         return xr.DataArray(values, dims=list(coords), coords=coords)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 
 import numpy as np
@@ -27,6 +27,10 @@ def check_choice(name: str, value: str, choices: Collection[str]) -> None:
         raise JagsError(
             f"{name} is {value!r}", cure=f"{did_you_mean(str(value), choices)}Choose from {listed(choices)}."
         )
+
+
+def as_list(names: str | Iterable[str]) -> list[str]:
+    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
 
 
 def generator(seed: int | None) -> np.random.Generator:

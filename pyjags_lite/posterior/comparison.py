@@ -18,7 +18,10 @@ from pyjags_lite.posterior.samples import Samples
 if TYPE_CHECKING:
     import pandas as pd
 
-_SAME_DATA = "Fit both to the same values of the response, in the same order, on the same scale and with the same gaps."
+_SAME_DATA = (
+    "Fit both to the same values of the response, in the same order, on the same scale and with the same gaps. "
+    "If one gives a distribution to more of the data, such as a covariate, compare() can take a single response=."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,13 +55,13 @@ def compare(
     """Rank models by "loo", "waic" or "dic", best first. Results of those methods may stand in for Samples."""
     import pandas as pd
 
-    check_choice("criterion", criterion, ("loo", "waic", "dic"))
     if not (
         isinstance(models, Mapping) and models and all(isinstance(m, Samples | Criterion) for m in models.values())
     ):
         raise JagsError(
             "compare() needs the draws of each model, by name", cure='Call compare({"one": s1, "two": s2}).'
         )
+    check_choice("criterion", criterion, ("loo", "waic", "dic"))
     results = {
         name: model if isinstance(model, Criterion) else getattr(model, criterion)(response)
         for name, model in models.items()

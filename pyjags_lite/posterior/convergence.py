@@ -73,7 +73,7 @@ def judge(summary: pd.DataFrame, n_chains: int, n_draws: int, ess: float, r_hat:
             )
         if len(few):
             lines.append(f"Too few effective draws (under {ess:,g}): {_worst(few, ',.0f')}.")
-        lines.append(_advice(max_r_hat, ess / min_ess))
+        lines.append(_advice(judged, max_r_hat, ess / min_ess))
     return Convergence(not failing, max_r_hat, min_ess, failing, "\n".join(lines + notes))
 
 
@@ -82,10 +82,16 @@ def _worst(values: pd.Series, style: str) -> str:
     return named + (f" and {len(values) - _MOST_NAMED:,} more" if len(values) > _MOST_NAMED else "")
 
 
-def _advice(max_r_hat: float, shortfall: float) -> str:
+def _advice(summary: pd.DataFrame, max_r_hat: float, shortfall: float) -> str:
+    if (overflowing := np.isinf(summary["sd"])).any():
+        return (
+            f"The draws of {listed(summary.index[overflowing])} are nearly infinite, so the posterior may be improper. "
+            "Look for data that the model fits exactly, and use firmer priors."
+        )
     if max_r_hat > _FAR_APART:
         return (
             "Run a longer burn-in and look at the trace plots. If the chains stay apart, the posterior has several "
-            "modes or the data do not identify these parameters: add a constraint or a firmer prior."
+            "modes, or the data do not identify these parameters (with flat priors, it is then improper): add a "
+            "constraint or a firmer prior."
         )
     return f"Sample again with about {max(2, np.ceil(1.2 * shortfall)):.0f} times as many iterations."

@@ -42,9 +42,11 @@ class Criterion:
         return standard_error_of_sum(self.pointwise.to_numpy())
 
     def __repr__(self) -> str:
-        figures = f"{self.name} {self.ic:.2f} (se {self.se:.2f}), penalty {self.penalty:.2f}"
-        lines = [f"{figures}, from {len(self.pointwise):,} observations", self.note, self.warning]
+        lines = [f"{self._figures()}, from {len(self.pointwise):,} observations", self.note, self.warning]
         return "\n".join(filter(None, lines))
+
+    def _figures(self) -> str:
+        return f"{self.name} {self.ic:.2f} (se {self.se:.2f}), penalty {self.penalty:.2f}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,6 +59,9 @@ class Dic(Criterion):
     @property
     def mean_deviance(self) -> float:
         return self.ic - self.penalty
+
+    def _figures(self) -> str:
+        return f"{super()._figures()}, mean deviance {self.mean_deviance:.2f}"
 
 
 def standard_error_of_sum(terms: np.ndarray) -> float:
@@ -88,31 +93,54 @@ def waic(fit: Fit, response: str | None, conditional: bool) -> Criterion:
 
 
 def dic(fit: Fit, response: str | None, penalty: str, rng: np.random.Generator) -> Dic:
-    check_choice("penalty", penalty, ("pD", "popt", "pV"))
+    check_choice("penalty", penalty, ("pD", "popt", "pV", "plugin"))
     terms = _log_likelihood(fit, response, conditional=True)
     log_likelihood = terms.pointwise.reshape(-1, len(terms.names))
     means = log_likelihood.mean(axis=0)
+    warning = ""
     if penalty == "pV":
         # Half the variance of the deviance, shared out by each observation's covariance with the total.
         total = log_likelihood.sum(axis=1)
         penalties = 2 * (total - total.mean()) @ log_likelihood / (len(total) - 1)
+    elif penalty == "plugin":  # Spiegelhalter, Best, Carlin and van der Linde (2002)
+        penalties = 2 * (fit.log_likelihood_at_means(terms.names) - means)
     else:
-        # Pair each draw with an independent one: the same draw of the next chain, or half a lone chain away.
-        n_chains, size = len(terms.pointwise), len(log_likelihood)
-        draws = np.arange(size)
-        others = np.roll(draws, size // max(2, n_chains))
-        divergence = fit.divergence(response, draws, others, rng)
-        if penalty == "pD":  # Plummer (2002)
-            penalties = divergence.mean(axis=0)
-        else:  # Plummer (2008): reweight both draws as if the observation had been left out
-            weights = scipy.special.softmax(-log_likelihood - log_likelihood[others], axis=0)
-            penalties = 2 * (weights * divergence).sum(axis=0)
-        if not np.isfinite(penalties).all():
-            name = terms.names[np.isfinite(penalties).argmin()]
-            problem = f"{penalty} is infinite, because the support of {name} depends on unknown parameters"
-            raise JagsError(problem, cure='Use penalty="pV", or loo().')
+        penalties = _divergence_penalties(fit, response, penalty, terms, rng)
+        warning = _trick_warning(fit, response, penalty)
+    if not np.isfinite(penalties).all():
+        name = terms.names[np.isfinite(penalties).argmin()]
+        problem = f"{penalty} is infinite, because the support of {name} depends on unknown parameters"
+        raise JagsError(problem, cure='Use penalty="pV", or loo().')
+    if warning:
+        warnings.warn(warning, JagsWarning, stacklevel=3)
     pointwise = _by_observation(terms, penalties - 2 * means)
-    return Dic(f"DIC ({penalty})", pointwise, float(penalties.sum()), terms.values, terms.note, "")
+    return Dic(f"DIC ({penalty})", pointwise, float(penalties.sum()), terms.values, terms.note, warning)
+
+
+def _divergence_penalties(
+    fit: Fit, response: str | None, penalty: str, terms: LogLikelihood, rng: np.random.Generator
+) -> np.ndarray:
+    log_likelihood = terms.pointwise.reshape(-1, len(terms.names))
+    # Pair each draw with an independent one: the same draw of the next chain, or half a lone chain away.
+    draws = np.arange(len(log_likelihood))
+    others = np.roll(draws, len(draws) // max(2, len(terms.pointwise)))
+    divergence = fit.divergence(response, draws, others, rng)
+    if penalty == "pD":  # Plummer (2002)
+        return divergence.mean(axis=0)
+    # Plummer (2008): reweight both draws as if the observation had been left out.
+    weights = scipy.special.softmax(-log_likelihood - log_likelihood[others], axis=0)
+    return 2 * (weights * divergence).sum(axis=0)
+
+
+def _trick_warning(fit: Fit, response: str | None, penalty: str) -> str:
+    """Dummy observations carry the likelihood of the real ones, but not their divergence."""
+    for name, values in responses(fit, response).items():
+        if values.size > 1 and ((values == 0).all() or (values == 1).all()):
+            return (
+                f"Every value of {name} is {values.flat[0]:g}. If that is the zeros or ones trick, {penalty} is far "
+                'too small: use penalty="plugin" or "pV".'
+            )
+    return ""
 
 
 def _log_likelihood(fit: Fit, response: str | None, conditional: bool) -> LogLikelihood:

@@ -11,7 +11,7 @@ import scipy
 from pyjags_lite.errors import JagsError
 from pyjags_lite.posterior.comparison import BayesFactor
 from pyjags_lite.posterior.diagnostics import ess_of_mean
-from pyjags_lite.posterior.samples import Samples
+from pyjags_lite.posterior.samples import Samples, check_samples
 
 _PRIOR_DRAWS = 100_000
 _FEWEST_NEARBY = 10  # draws, weighted by the kernel
@@ -26,7 +26,9 @@ def savage_dickey(
     The prior's density is estimated from prior draws, unless given. The other parameters' prior under the null must
     be their prior in the fitted model given ``name == value``, as it is when the priors are independent.
     """
+    check_samples(samples)
     posterior = samples.column(name)
+    name = samples.columns[samples.column_indices(name)[0]]  # prior draws have no labels
     if not (isinstance(value, Real) and math.isfinite(value)):
         raise JagsError(f"the null value is {value!r}", cure="Give a finite number.")
     if prior_density is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from html import escape
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,14 @@ if TYPE_CHECKING:
 
 _MOST_ROWS = 20
 _MOST_VALUES_JUDGED = 10_000_000  # beyond this, judging every column would make a repr slow
-_FORMATS = {"mcse": "{:.2g}", "ess_bulk": "{:.0f}", "ess_tail": "{:.0f}", "r_hat": "{:.3f}"}
+_FORMATS = {
+    "label": "{}",
+    "sd": "{:.4g}",
+    "mcse": "{:.2g}",
+    "ess_bulk": "{:.0f}",
+    "ess_tail": "{:.0f}",
+    "r_hat": "{:.3f}",
+}
 
 
 def as_text(samples: Samples) -> str:
@@ -36,12 +44,23 @@ def heading(samples: Samples) -> str:
 
 
 def _table(samples: Samples) -> pd.DataFrame:
-    summary = samples.summary(names=samples.columns[:_MOST_ROWS] if len(samples.columns) > _MOST_ROWS else None)
-    return formatted(summary)
+    shown = samples.columns[:_MOST_ROWS] if len(samples.columns) > _MOST_ROWS else None
+    return formatted(samples.summary(names=shown, labels=True))
 
 
 def formatted(summary: pd.DataFrame) -> pd.DataFrame:
-    return summary.apply(lambda statistic: statistic.map(_FORMATS.get(statistic.name, "{:.4g}").format))
+    digits = list(map(_digits, summary["mean"], summary["sd"]))
+    table = summary.copy()
+    for statistic, values in summary.items():
+        style = _FORMATS.get(statistic, "{:.{}g}")
+        table[statistic] = [style.format(value, count) for value, count in zip(values, digits, strict=True)]
+    return table
+
+
+def _digits(mean: float, sd: float) -> int:
+    """Four significant digits, or as many as tell the ends of a narrow interval apart."""
+    ratio = abs(mean) / sd if sd else 0
+    return math.ceil(math.log10(ratio)) + 2 if 100 < ratio < 1e13 else 4
 
 
 def _remarks(samples: Samples) -> list[str]:

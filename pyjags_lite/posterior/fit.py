@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -40,11 +40,17 @@ class Fit(Protocol):
     def observed(self) -> Mapping[str, np.ndarray]:
         """Each variable that has observed stochastic nodes, in its full shape, NaN where it is not observed."""
 
+    def computed(self) -> Collection[str]:
+        """The variables that the model defines wholly by ``<-``. ``predict`` takes these as well as responses."""
+
     def covariate(self, name: str) -> np.ndarray:
         """The values that the data gave for this name."""
 
     def log_likelihood(self, response: str | None, conditional: bool) -> LogLikelihood:
         """Unless ``conditional``, an observation's own latent nodes are summed out where that is possible."""
+
+    def log_likelihood_at_means(self, names: Sequence[str]) -> np.ndarray:
+        """That of the named observations, with each unobserved stochastic node at its posterior mean."""
 
     def divergence(
         self, response: str | None, draws: np.ndarray, others: np.ndarray, rng: np.random.Generator
@@ -92,3 +98,11 @@ def responses(fit: Fit, response: str | None) -> Mapping[str, np.ndarray]:
         return observed
     check_choice("response", response, observed)
     return {response: observed[response]}
+
+
+def predictable(fit: Fit, name: str | None) -> list[str]:
+    """All the responses, or the one response or computed variable named."""
+    if name is None:
+        return list(responses(fit, None))
+    check_choice("response", name, dict.fromkeys([*fit.observed(), *fit.computed()]))
+    return [name]

@@ -4,29 +4,24 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, KeysView, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pyjags_lite import formats
-from pyjags_lite.errors import JagsError, did_you_mean
+from pyjags_lite.errors import JagsError
 from pyjags_lite.formats.disk import FilePath
 from pyjags_lite.posterior import arviz_export, bridge, criteria, diagnostics, display, storage
-from pyjags_lite.posterior.checks import check_count, check_probability, generator, listed
+from pyjags_lite.posterior.checks import as_list, check_count, check_probability, generator, listed
+from pyjags_lite.posterior.columns import Columns, NotMonitored
 from pyjags_lite.posterior.convergence import Convergence, judge
-from pyjags_lite.posterior.fit import Fit, require, responses
+from pyjags_lite.posterior.fit import Fit, predictable, require, responses
 from pyjags_lite.posterior.monitor import Monitor
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-class NotMonitored(JagsError, KeyError):
-    """The draws have no variable or column of this name."""
-
-    __str__ = JagsError.__str__  # KeyError would quote the message
 
 
 class Samples:
@@ -40,11 +35,8 @@ class Samples:
         self.iterations = np.asarray(iterations, dtype=np.int64)
         self.fit = fit
         self._summaries: dict[float, np.ndarray] = {}
-        self._monitors_of: dict[str, list[tuple[Monitor, slice]]] = {}
-        n_columns = 0
-        for monitor in self.monitors:
-            first, n_columns = n_columns, n_columns + len(monitor.positions)
-            self._monitors_of.setdefault(monitor.variable, []).append((monitor, slice(first, n_columns)))
+        self._columns = Columns(self.monitors)
+        n_columns = self._columns.count
         if self.draws.shape[1:] != (len(self.iterations), n_columns) or 0 in self.draws.shape[:2]:
             raise JagsError(
                 f"draws {self.draws.shape} do not fit {len(self.iterations)} iterations of {n_columns} columns",
@@ -81,29 +73,42 @@ class Samples:
 
     @property
     def variables(self) -> list[str]:
-        return list(self._monitors_of)
+        return list(self._columns.variables)
 
-    @cached_property
+    @property
     def columns(self) -> list[str]:
         """The columns' names, as coda gives them."""
-        return [name for monitor in self.monitors for name in monitor.column_names()]
+        return self._columns.names
+
+    @property
+    def labels(self) -> list[str]:
+        """For each column, its subscripts in the labels of the data, such as "forest", or "" if it has none."""
+        return self._columns.labels
+
+    def keys(self) -> KeysView[str]:
+        """The variables, so that ``dict(samples)`` gives their arrays."""
+        return self._columns.variables.keys()
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._monitors_of)
+        return iter(self.keys())
 
-    def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and (name in self._monitors_of or name.replace(" ", "") in self._columns_of)
+    def __contains__(self, name: str) -> bool:
+        try:
+            self._columns.find(name)
+        except NotMonitored:
+            return False
+        return True
 
     def __getitem__(self, name: str) -> np.ndarray:
         """A variable as a read-only array (chain, draw, *shape), NaN where undefined or not monitored.
 
-        A column such as ``"b[2]"`` gives (chain, draw), and a monitored subset (chain, draw, column).
+        An element such as ``"b[2]"`` or ``"b[forest]"`` gives (chain, draw), and a subset (chain, draw, column).
         """
-        if isinstance(name, str) and name in self._monitors_of:
+        if isinstance(name, str) and name in self.keys():
             values = self._variable(name)
         else:
-            columns = self.column_indices([name])
-            values = self.draws[:, :, columns if ":" in name else columns[0]]
+            columns = self._columns.find(name)
+            values = self.draws[:, :, columns[0] if self._columns.is_element(name) else columns]
         values.flags.writeable = False
         return values
 
@@ -115,30 +120,27 @@ class Samples:
         return self.draws[:, :, columns.popitem()[1]].copy()
 
     def column_indices(self, names: str | Sequence[str] | None = None) -> list[int]:
-        """Where the named variables, columns and monitored subsets lie along the last axis of ``draws``."""
-        indices = range(self.draws.shape[2])
+        """Where the named variables, elements and subsets lie along the last axis of ``draws``."""
         if names is None:
-            return list(indices)
-        found: list[int] = []
-        for name in [names] if isinstance(names, str) else names:
-            if name not in self:
-                hint = did_you_mean(str(name), self.variables)
-                raise NotMonitored(f"{name!r} was not monitored", cure=f"{hint}The draws hold {listed(self.columns)}.")
-            if name in self._monitors_of:
-                found.extend(index for _, columns in self._monitors_of[name] for index in indices[columns])
-            else:
-                found.extend(self._columns_of[name.replace(" ", "")])
-        return found
+            return list(range(self._columns.count))
+        return [index for name in as_list(names) for index in self._columns.find(name)]
 
     def to_dataframe(self) -> pd.DataFrame:
         """coda's columns, with rows indexed by chain and draw, both from 1. The draws are not copied."""
         # While the cached frame lives, pandas's copy-on-write keeps a caller's edits away from the draws.
         return self._frame.copy(deep=False)
 
-    def summary(self, prob: float = 0.95, names: str | Sequence[str] | None = None) -> pd.DataFrame:
-        """A row per column: mean, sd, the ``prob`` highest density interval, Monte Carlo error, ESS and R-hat."""
+    def summary(
+        self, prob: float = 0.95, names: str | Sequence[str] | None = None, labels: bool = False
+    ) -> pd.DataFrame:
+        """A row per column: mean, sd, the ``prob`` highest density interval, Monte Carlo error, ESS and R-hat.
+
+        With ``labels``, a first column gives the data's labels, if the rows have any.
+        """
         import pandas as pd
 
+        if isinstance(prob, str | list | tuple):
+            raise JagsError(f"prob is {prob!r}", cure=f"To choose rows, call summary(names={prob!r}).")
         check_probability("prob", prob)
         chosen = self.column_indices(names)
         if names is None and prob not in self._summaries:
@@ -147,7 +149,10 @@ class Samples:
             table = self._summaries[prob][chosen]
         else:
             table = diagnostics.summarise(self.draws[:, :, chosen], prob)
-        return pd.DataFrame(table, index=[self.columns[i] for i in chosen], columns=list(diagnostics.STATISTICS))
+        frame = pd.DataFrame(table, index=[self.columns[i] for i in chosen], columns=list(diagnostics.STATISTICS))
+        if labels and any(words := [self.labels[i] for i in chosen]):
+            frame.insert(0, "label", words)
+        return frame
 
     def convergence(self, ess: float = 400, r_hat: float = 1.01) -> Convergence:
         """Whether every column has at least ``ess`` effective draws and at most ``r_hat``, and what to do if not."""
@@ -165,7 +170,7 @@ class Samples:
         return criteria.waic(require(self.fit, "waic()"), response, conditional)
 
     def dic(self, response: str | None = None, penalty: str = "pD", seed: int | None = 0) -> criteria.Dic:
-        """The mean deviance plus a penalty: rjags's "pD" or "popt", or "pV", half the variance of the deviance."""
+        """The mean deviance plus a penalty: rjags's "pD" or "popt", R2jags's "pV", or WinBUGS's "plugin"."""
         return criteria.dic(require(self.fit, "dic()"), response, penalty, generator(seed))
 
     def log_marginal_likelihood(self, seed: int | None = 0) -> bridge.MarginalLikelihood:
@@ -175,11 +180,14 @@ class Samples:
     def predict(
         self, data: Any = None, response: str | None = None, expected: bool = False, seed: int | None = None
     ) -> Samples:
-        """Posterior predictive draws of the responses, or of their ``expected`` values, at the fitted or new data."""
+        """Posterior predictive draws of the responses, or of their ``expected`` values, at the fitted or new data.
+
+        ``response`` may also be a variable that the model computes with ``<-``.
+        """
         fit, rng = require(self.fit, "predict()"), generator(seed)
         if isinstance(data, str) and data in fit.observed():
             raise JagsError(f"{data} is a response, not new data", cure=f'Call predict(response="{data}").')
-        arrays = {name: fit.predict(name, data, expected, rng) for name in responses(fit, response)}
+        arrays = {name: fit.predict(name, data, expected, rng) for name in predictable(fit, response)}
         return Samples.from_arrays(arrays, fit.iterations)
 
     def prior(self, names: str | Sequence[str] | None = None, n_draws: int = 4000, seed: int | None = None) -> Samples:
@@ -188,7 +196,7 @@ class Samples:
         check_count("n_draws", n_draws)
         if names is None:
             names = [name for name in (*self.variables, *fit.observed()) if name != "deviance"]
-        variables = {str(name).partition("[")[0].strip() for name in ([names] if isinstance(names, str) else names)}
+        variables = {str(name).partition("[")[0].strip() for name in as_list(names)}
         arrays = fit.prior(sorted(variables), n_draws, generator(seed))
         return Samples.from_arrays({name: values[None] for name, values in arrays.items()})
 
@@ -229,16 +237,6 @@ class Samples:
         return type(self), (self.draws, self.monitors, self.iterations, self.fit)
 
     @cached_property
-    def _columns_of(self) -> dict[str, range]:
-        subsets = {
-            monitor.text: range(columns.start, columns.stop)
-            for monitors in self._monitors_of.values()
-            for monitor, columns in monitors
-            if columns.stop > columns.start
-        }
-        return subsets | {name: range(index, index + 1) for index, name in enumerate(self.columns)}
-
-    @cached_property
     def _frame(self) -> pd.DataFrame:
         import pandas as pd
 
@@ -253,15 +251,21 @@ class Samples:
         return pd.DataFrame(rows, index=index, columns=self.columns, copy=False)
 
     def _variable(self, name: str) -> np.ndarray:
-        first, columns = self._monitors_of[name][0]
+        first, columns = self._columns.variables[name][0]
         size = math.prod(first.shape)
         if np.array_equal(first.positions, np.arange(size)):
             flat = self.draws[:, :, columns]
         else:
             flat = np.full((self.n_chains, self.n_draws, size), np.nan)
-            for monitor, columns in self._monitors_of[name]:
+            for monitor, columns in self._columns.variables[name]:
                 flat[:, :, monitor.positions] = self.draws[:, :, columns]
         return flat.reshape(self.n_chains, self.n_draws, *first.shape, order="F")
+
+
+def check_samples(samples: object) -> None:
+    if not isinstance(samples, Samples):
+        cure = 'Give the whole result of model.sample(), or your own arrays as Samples.from_arrays({"name": array}).'
+        raise JagsError(f"this needs Samples, not {type(samples).__name__}", cure=cure)
 
 
 def load_samples(path: FilePath) -> Samples:

@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from scipy import stats
 
-from pyjags_lite import JagsError, JagsWarning, jags_model
+from pyjags_lite import JagsError, JagsWarning, jags_model, plots
 
 X, Y = np.array([1.0, 2, 4, 5, 8, 10]), np.array([0.3, 0.9, 1.4, 2.6, 3.1, 4.8])
 NEW = np.array([20.0, 30, 40])
@@ -143,3 +144,48 @@ def test_analysis_leaves_the_chains_alone():
     samples.dic(), samples.log_marginal_likelihood()
     assert samples.predict()["y"].shape == (4, 1000)
     np.testing.assert_array_equal(one.sample().draws, two.sample().draws)
+
+
+@pytest.fixture(scope="module")
+def occupancy():
+    code = """b ~ dnorm(0, 1)  p ~ dbeta(1, 1)  for (h in 1:2) { a[h] ~ dnorm(0, 1) }
+        for (i in 1:n) {
+          logit(psi[i]) <- a[habitat[i]] + b * (x[i] - mean(x))
+          z[i] ~ dbern(psi[i])
+          for (j in 1:2) { y[i, j] ~ dbern(z[i] * p * effort[i, j]) }
+        }
+        occupied <- sum(z)"""
+    y = np.array([[0, 0], [0, 1], [0, np.nan], [1, 1], [0, 0], [1, 0]])
+    data = {"y": y, "x": X, "habitat": list("fgfgfg"), "effort": np.ones((6, 2)), "n": 6}
+    return run(code, data, ["a", "b", "psi", "occupied"])
+
+
+def test_a_computed_variable_without_new_data_has_its_fitted_draws(occupancy):
+    for name in "psi", "occupied":
+        np.testing.assert_allclose(occupancy.predict(response=name)[name], occupancy[name])
+
+
+def test_a_computed_variable_needs_only_its_own_covariates(occupancy):
+    new = {"x": NEW / 10, "habitat": ["g"] * 3}
+    psi = stats.logistic.cdf(occupancy["a[g]"][..., None] + occupancy["b"][..., None] * (NEW / 10 - X.mean()))
+    np.testing.assert_allclose(occupancy.predict(new, "psi", expected=True)["psi"], psi)
+    gaps = occupancy.predict(new, "occupied", seed=1)["occupied"] - psi.sum(axis=2)
+    assert abs(gaps.mean()) < 4 * gaps.std() / np.sqrt(gaps.size)
+
+
+def test_a_computed_variable_is_plotted_with_one_band(occupancy):
+    ax = plots.regression(occupancy, "x", "psi", {"x": NEW, "habitat": ["f"] * 3}, ax=Figure().subplots())
+    assert len(ax.collections) == len(ax.lines) == 1
+
+
+def test_a_parameter_is_not_predicted(occupancy):
+    with pytest.raises(JagsError, match="Choose from y, occupied, psi"):
+        occupancy.predict(response="a")
+
+
+def test_a_statistic_sees_the_gaps_of_the_data_in_each_replicate(occupancy):
+    ax = plots.predictive_check(occupancy, statistic=np.nansum, ax=Figure().subplots())
+    totals = np.nansum(occupancy.predict(seed=0)["y"] + 0 * occupancy.fit.observed()["y"], axis=(2, 3))
+    assert ax.get_title().endswith(f"{(totals >= 4).mean():.3f}")
+    with pytest.raises(JagsError, match="nanmean"):
+        plots.predictive_check(occupancy, statistic=np.mean, ax=ax)

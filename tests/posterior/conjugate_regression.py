@@ -59,6 +59,9 @@ class ConjugateRegression:
     def observed(self):
         return {"y": self.y}
 
+    def computed(self):
+        return []
+
     def covariate(self, name):
         return {"x": self.x}[name]
 
