@@ -121,6 +121,8 @@ def summarising(scale: int) -> Iterator[Job]:
     yield Job("convergence", size, afresh(Samples.convergence))
     for name in "summary", "effective_size", "gelman_diag", "geweke_diag", "autocorr_diag", "hpd_interval":
         yield Job(f"coda.{name}", size, afresh(getattr(coda, name)), "coda")
+    # The factor for all columns together needs their covariance matrix, so its cost is at least quadratic.
+    yield Job("coda.gelman_diag, multivariate=False", size, partial(coda.gelman_diag, samples, multivariate=False))
     some = samples.columns[: 10 * scale]
     yield Job("plots.forest", f"{len(some)} columns", lambda: pyplot.close(plots.forest(samples, some).figure))
     yield Job("Samples.save", size, partial(samples.save, "samples.zip"), "R")
@@ -135,11 +137,14 @@ def reading(scale: int) -> Iterator[Job]:
     formats.write_dump("table.R", values)
     write_json("table.json", values)
     table.to_csv("table.csv", index=False)
+    mixed = table.assign(a=np.where(table["a"] > 0, "treated", "control"), b=table["b"].where(table["b"] < 1))
+    mixed.to_csv("mixed.csv", index=False)
     Path("rectangular.txt").write_text(table.add_suffix("[]").to_csv(sep=" ", index=False) + "END\n")
     members = (f"{name} = c({', '.join(map(str, value))})" for name, value in values.items())
     Path("list.txt").write_text(f"list({', '.join(members)})\n")
     yield Job("Read an R dump", size, partial(pj.read_data, "table.R"), "rjags")
     yield Job("Read CSV", size, partial(pj.read_data, "table.csv"), "R")
+    yield Job("Read CSV with labels and gaps", size, partial(pj.read_data, "mixed.csv"), "R")
     yield Job("Read JSON", size, partial(pj.read_data, "table.json"), "jsonlite")
     yield Job("Read a WinBUGS list", size, partial(pj.read_data, "list.txt"), "R")
     yield Job("Read a WinBUGS table", size, partial(pj.read_data, "rectangular.txt"), "R")

@@ -6,6 +6,7 @@ import contextlib
 import math
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -27,11 +28,11 @@ def add_columns(values: Values, columns: Sequence[_Column], lines: Sequence[int]
             row, reason = problem
             values.refuse(name, f"{path}: line {lines[row]}, column {name} is {cells[row]!r:.60}, {reason}")
         else:
-            _add_column(values, name, cells, lines, path)
+            values.add(name, _convert(cells), path, partial(_place, name, lines))
 
 
-def _add_column(values: Values, name: str, cells: Sequence[str], lines: Sequence[int], path: str) -> None:
-    values.add(name, _convert(cells), path, lambda row: f"line {lines[row]}, column {name}")
+def _place(name: str, lines: Sequence[int], row: int) -> str:
+    return f"line {lines[row]}, column {name}"
 
 
 def _holding(character: str, cells: Sequence[str]) -> Iterator[tuple[int, str]]:

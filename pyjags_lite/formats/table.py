@@ -5,7 +5,6 @@ from __future__ import annotations
 import csv
 import io
 import itertools
-import operator
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -213,9 +212,10 @@ def _single_column(rows: _Rows, body: _Rows, path: str) -> _Rows:
     first, last = body.lines[0], body.lines[-1]
     pairs = zip(rows.lines, rows.cells, strict=True)
     inside = rows.where(first <= line and (line <= last or cells == [""]) for line, cells in pairs)
-    for row in inside.where(map(operator.not_, inside.cells)):
+    if [] in inside.cells:
         raise DataError(
-            f"{path}, line {row.line}: in a file of one column, an empty line may or may not be a missing value",
+            f"{path}, line {inside.lines[inside.cells.index([])]}: "
+            "in a file of one column, an empty line may or may not be a missing value",
             cure="Write NA there, or remove the line.",
         )
     return inside

@@ -183,3 +183,14 @@ def test_any_file_is_read_or_is_a_data_error(saved, start, pieces):
         read_data(saved(start + "".join(pieces)))
     except DataError:
         pass
+
+
+@pytest.mark.parametrize("last", ["NA", ""], ids=["read by NumPy", "read by cells"])
+def test_a_table_longer_than_the_rows_that_show_its_layout(last, tmp_path):
+    x, path = np.random.default_rng(1).normal(size=300), tmp_path / "long.csv"
+    rows = "".join(f'"{row}",{value!r},1\n' for row, value in enumerate(x.tolist(), 1))
+    path.write_text(f'A title\n"","x","NAME"\n{rows}"301",0,{last}\n')
+    np.testing.assert_equal(read_data(path), {"x": [*x, 0], "NAME": [1] * 300 + [np.nan]})
+    path.write_text(f"{path.read_text()}302,0\n")
+    with pytest.raises(DataError, match="line 304"):
+        read_data(path)
