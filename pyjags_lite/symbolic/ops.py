@@ -66,6 +66,12 @@ def _rounding(name: str, numpy: Callable[..., Any]) -> Primitive:
     return primitive(name, numpy, llvm=_intrinsic(name), jumps=True, bounds=bounds.increasing(numpy))
 
 
+def _logistic(a: np.ndarray) -> np.ndarray:
+    """SciPy has this, but importing it would take a tenth of a short run."""
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-a))
+
+
 def _decay(a: Expr) -> Expr:
     """exp(-|a|), hidden from the rules that would turn an expansion back into what it expands."""
     return steady(exp(-abs(a)))
@@ -126,7 +132,7 @@ power = _libm("pow", np.power, 2, partials=lambda y, a, b: (b * a ** (b - 1), y 
 softplus = primitive("softplus", partial(np.logaddexp, 0.0), cost=50, partials=lambda y, a: (ilogit(a),),
                      expansion=lambda a: where(a < 0, 0, a) + log1p(_decay(a)),
                      bounds=lambda a: (bounds.TINY if a.finite else 0.0, INF, a.finite))
-ilogit: Primitive = primitive("ilogit", _scipy("expit"), cost=30, partials=lambda y, a: (y * ilogit(-a),),
+ilogit: Primitive = primitive("ilogit", _logistic, cost=30, partials=lambda y, a: (y * ilogit(-a),),
                    expansion=lambda a: where(a < 0, _decay(a), 1) * (1 / (1 + _decay(a))),
                    bounds=bounds.probability)
 icloglog = primitive("icloglog", lambda a: -np.expm1(-np.exp(a)), cost=50, expansion=lambda a: -expm1(-exp(a)),
