@@ -10,6 +10,7 @@ import numpy as np
 from pyjags_lite.errors import DataError, JagsError, ModelError
 from pyjags_lite.graph.densities import Factor
 from pyjags_lite.graph.joint import Joint, element_behind
+from pyjags_lite.graph.labels import describe_codes
 from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.native.definitions import Definition, Step
 from pyjags_lite.native.evaluate import Evaluation, node_values, value_of
@@ -114,7 +115,9 @@ def _explain(joint: Joint, state: State, factor: Factor, row: int, more: str) ->
     if infinite:
         cure = "Move it off the boundary, treat it as censored, or use a distribution that allows it."
         return DataError(problem, one.span, cure)
-    cure = f"{_outside_support(one, state)}Check that value in the data, and that the distribution suits it.{more}"
+    name, labels = one.name(0).partition("[")[0], joint.graph.evaluator.labels
+    cure = describe_codes(name, labels[name]) if name in labels else _outside_support(one, state)
+    cure += f"Check that value in the data, and that the distribution suits it.{more}"
     return DataError(problem, one.span, cure)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -50,6 +51,15 @@ def _slots_for(graph: Graph, variable: Variable, given: np.ndarray) -> np.ndarra
     return targets
 
 
+def warn_of_unused(graph: Graph, inits: Sequence[Values]) -> None:
+    for name in dict.fromkeys(name for values in inits for name in [*values.unusable, *values.arrays]):
+        if name not in graph.variables:
+            hint = did_you_mean(name, graph.variables.names)
+            warnings.warn(
+                f"the initial value for {name} is unused: the model has no such variable. {hint}", JagsWarning, 5
+            )
+
+
 def offered_values(compiled: Compiled, inits: Values) -> np.ndarray:
     """The initial value for each slot, or NaN."""
     graph = compiled.joint.graph
@@ -58,10 +68,6 @@ def offered_values(compiled: Compiled, inits: Values) -> np.ndarray:
     offered = np.full(graph.space.slots.size, np.nan)
     for name in [*inits.unusable, *inits.arrays]:
         if name not in graph.variables:
-            hint = did_you_mean(name, graph.variables.names)
-            warnings.warn(
-                f"the initial value for {name} is unused: the model has no such variable. {hint}", JagsWarning, 5
-            )
             continue
         if name in inits.unusable:
             raise DataError(inits.unusable[name])

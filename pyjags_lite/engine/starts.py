@@ -39,6 +39,7 @@ class Starter:
         slots = np.concatenate([joint.coordinates[:0], *[factor.slots for factor in joint.factors]])
         self._written = np.concatenate([slots, *[step.written for step in joint.starts]])
         self._terms, self._fixed_terms = slots[moves[slots]], slots[~moves[slots]]
+        self._warned: set[str] = set()
 
     def start(self, state: State, offered: np.ndarray, generator: np.random.Generator) -> None:
         joint = self._joint
@@ -103,7 +104,7 @@ class Starter:
                 if (about_unknowns or not factor.observed) and len(unusable := np.intersect1d(factor.slots, broken)):
                     raise no_start_found(self._joint, state, unusable)
             error = no_start_found(self._joint, state, broken)
-            warnings.warn(f"{error}\nNothing unknown depends on it, so the run goes on.", JagsWarning, 6)
+            self._warn_once(str(error), f"{error}\nNothing unknown depends on it, so the run goes on.")
         elements = np.concatenate([self._joint.coordinates[:0], *[free.elements for free in self._joint.free]])
         if not len(given := elements[~np.isnan(offered[elements])]):
             return
@@ -111,8 +112,15 @@ class Starter:
         changed = given[~np.isclose(state.values[given], offered[given], rtol=1e-3, atol=1e-8)]
         if len(changed):
             first, others = changed[0], f" and {len(changed) - 1} more" * (len(changed) > 1)
-            change = f"{variables.name_of(first)} = {offered[first]:g} (now {state.values[first]:g}){others}"
-            warnings.warn(f"initial values were impossible, and have been changed: {change}", JagsWarning, 6)
+            value = f"{variables.name_of(first)} = {offered[first]:g}"
+            change = f"{value} (now {state.values[first]:g}){others}"
+            self._warn_once(value, f"initial values were impossible, and have been changed: {change}")
+
+    def _warn_once(self, cause: str, message: str) -> None:
+        """Chains that start from the same values meet the same trouble."""
+        if cause not in self._warned:
+            self._warned.add(cause)
+            warnings.warn(message, JagsWarning, 7)
 
     def _with_locations(self, offered: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         """Spread a mixture's means over its data: one that starts far from all of them would stay empty for good."""

@@ -43,8 +43,8 @@ def _compile(file: tree.ModelFile, values: Values, seed: np.random.SeedSequence)
         raise DataError(values.unusable[name])
     coding = code_labels(relations, values)
     if file.data:
-        coding.arrays |= simulate(unroll(file.data, file.declarations, coding.arrays), seed)
-    graph = unroll(file.model, file.declarations, coding.arrays)
+        coding.arrays |= simulate(unroll(file.data, file.declarations, coding.arrays, coding.columns), seed)
+    graph = unroll(file.model, file.declarations, coding.arrays, coding.columns)
     unused = [
         name for name in [*values.arrays, *values.unusable] if name not in mentioned and name not in graph.variables
     ]

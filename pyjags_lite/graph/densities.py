@@ -50,7 +50,7 @@ class Free:
 
     @property
     def facts(self) -> Facts:
-        return REAL if self.limits is None else Facts(self.limits[0].min(), self.limits[1].max(), True)
+        return REAL if self.limits is None else Facts(float(self.limits[0].min()), float(self.limits[1].max()), True)
 
     def take(self, rows: np.ndarray) -> Free:
         limits = None if self.limits is None else self.limits[:, rows]

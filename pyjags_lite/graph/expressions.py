@@ -69,6 +69,7 @@ class Evaluator:
         self.space, self.variables = space, variables
         self.expected = expected  # names with a relation whose left side is still to be placed
         self.offered = offered  # the names in the data, for suggestions
+        self.labels: dict[str, Sequence[str]] = {}  # of the data that are codes, for messages
         self.recursion: set[str] = set()  # the names in hand, if they depend on one another
         self.nodes: list[Nodes] = []  # those built so far
         self.random_references: list[RandomReference] = []

@@ -97,3 +97,14 @@ def code_labels(relations: Sequence[Nested], values: Values) -> Coding:
 def recode(codes: np.ndarray, own: Sequence[str], shared: Sequence[str]) -> np.ndarray:
     position = {label: code for code, label in enumerate(shared, 1)}
     return np.array([np.nan, *[position[label] for label in own]])[np.nan_to_num(codes).astype(np.intp)]
+
+
+def describe_codes(name: str, labels: Sequence[str]) -> str:
+    """Sentences for a code that is too large, which is what one stray label makes of the last."""
+    shown = ", ".join(f"{code} = {label!r:.40}" for code, label in enumerate(labels[:12], 1))
+    listing = f"{name} has {len(labels)} labels: {shown}{', ...' * (len(labels) > 12)}. "
+    spellings: dict[str, str] = {}
+    for label in labels:
+        if (other := spellings.setdefault("".join(label.casefold().split()), label)) != label:
+            return f"{listing}If {other!r:.40} and {label!r:.40} are one label, spell them alike. "
+    return listing

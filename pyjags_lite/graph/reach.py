@@ -39,7 +39,7 @@ class Reach:
         self._limits = np.repeat([[-np.inf], [np.inf]], space.slots.size, axis=1)
         for slots, limits in found:
             self._limits[:, slots] = limits
-            self._inliner.declare(slots, Facts(limits[0].min(), limits[1].max(), True))
+            self._inliner.declare(slots, Facts(float(limits[0].min()), float(limits[1].max()), True))
 
     def is_within(self, index: Expr, extent: int) -> bool:
         facts = self._inliner.expression(index).facts

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import copy
 import math
+import re
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from pyjags_lite.errors import ModelError
+from pyjags_lite.graph.labels import describe_codes
 from pyjags_lite.graph.scope import Scope
 from pyjags_lite.graph.variables import Variable
 from pyjags_lite.library.tensor import Tensor, check_size, dropped
@@ -40,6 +42,16 @@ def whole_numbers(
         problem = f"{role} must be a whole number, but {subject} is {table[element, row]:.12g}"
         raise ModelError(problem, node.span, f"{advice}Use round() or trunc() if a fraction is expected here.")
     return replace(tensor, stored=data(rounded))
+
+
+def _bracketed_range(node: tree.Expression) -> str | None:
+    """``1:(k-1)`` for ``1:k-1``, and ``(k+1):n`` for ``k+1:n``."""
+    if not isinstance(node, tree.Chain) or node.span.text.count(":") != 1:
+        return None
+    ends = [end.strip() for end in node.span.text.split(":")]
+    if any(end.count("(") != end.count(")") or end.count("[") != end.count("]") for end in ends):
+        return None
+    return ":".join(f"({end})" if re.search(r"[-+*/]", re.sub(r"[(\[].*[)\]]", "", end)) else end for end in ends)
 
 
 class Subscripts:
@@ -129,7 +141,11 @@ class Subscripts:
             if isinstance(subscript, tree.Number)
             else f"{source} {'is' if index.size == 1 else 'reaches'} {value:g}. "
         )
-        if value < 1:
+        if isinstance(subscript, tree.Reference) and subscript.name in self._evaluator.labels:
+            cure += describe_codes(subscript.name, self._evaluator.labels[subscript.name])
+        if bracketed := _bracketed_range(subscript):
+            cure += f"A range is made before any arithmetic on it: write {bracketed}."
+        elif value < 1:
             cure += "Subscripts start at 1: add 1 to codes that start at 0, or pass the labels themselves."
         elif variable.in_data:
             cure += f"Check the loop's range against the size of {variable.name} in the data."

@@ -11,6 +11,13 @@ from pyjags_lite.graph.variables import Role, Variable, Variables
 
 _SUBSET = re.compile(r"([A-Za-z][\w.]*)(?:\[(.*)\])?")
 _RANGE = re.compile(r"(\d{1,10})(?::(\d{1,10}))?|")
+_CRITERIA = {
+    "dic": "samples.dic()",
+    "pd": "samples.dic().penalty",
+    "popt": 'samples.dic(penalty="popt").penalty',
+    "waic": "samples.waic()",
+    "loo": "samples.loo()",
+}
 
 
 def select(variables: Variables, text: str, action: str) -> tuple[Variable, np.ndarray]:
@@ -19,6 +26,8 @@ def select(variables: Variables, text: str, action: str) -> tuple[Variable, np.n
     if match is None or match[1] not in variables:
         hint = did_you_mean(text.split("[")[0], [*variables.names, *["deviance"] * (action == "monitor")])
         cure = f"{hint}It has {', '.join(sorted(variables.names)[:40])}."
+        if action == "monitor" and (call := _CRITERIA.get(text.strip().lower())):
+            cure = f"It is computed from the draws: in Python, sample and then use {call}.\n{cure}"
         raise JagsError(f"{refusal}: the model has no such variable", cure=cure)
     variable = variables[match[1]]
     positions = np.arange(variable.size) if match[2] is None else _positions(variable, match[2], refusal)

@@ -64,12 +64,15 @@ class Graph:
 
 
 def unroll(
-    statements: Sequence[tree.Statement], declarations: Sequence[tree.Reference], data: Mapping[str, np.ndarray]
+    statements: Sequence[tree.Statement],
+    declarations: Sequence[tree.Reference],
+    data: Mapping[str, np.ndarray],
+    labels: Mapping[str, Sequence[str]] | None = None,
 ) -> Graph:
     if families := find_families(statements):
         statements, declarations = with_subscripts((statements, declarations), families)
         data = {**data, **{family: gathered(members, data) for family, members in families.items()}}
-    graph = _Unroller(list(flatten(statements)), declarations, data).graph
+    graph = _Unroller(list(flatten(statements)), declarations, data, labels or {}).graph
     for family, members in families.items():
         graph.variables.name_members(family, members)
     return graph
@@ -79,7 +82,11 @@ class _Unroller:
     """Takes the variables in order of dependence, so that what is fixed is known by the time a size needs it."""
 
     def __init__(
-        self, relations: list[Nested], declarations: Sequence[tree.Reference], data: Mapping[str, np.ndarray]
+        self,
+        relations: list[Nested],
+        declarations: Sequence[tree.Reference],
+        data: Mapping[str, np.ndarray],
+        labels: Mapping[str, Sequence[str]],
     ) -> None:
         space = Workspace()
         variables = Variables(space.slots)
@@ -87,6 +94,7 @@ class _Unroller:
         for nested in relations:
             by_name.setdefault(nested.name, []).append(nested)
         self._evaluator = Evaluator(space, variables, set(by_name), list(data))
+        self._evaluator.labels.update(labels)
         self.graph = Graph(space, variables, self._evaluator, space.slots.reserve(1), self._evaluator.nodes)
         self._builder = RelationBuilder(self._evaluator, self.graph.nodes, self.graph.constraints)
         self._scopes: dict[tree.Loop, Scope] = {}

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from pyjags_lite.engine.chains import Chains, Recording
-from pyjags_lite.engine.inits import chain_seed, offered_values
+from pyjags_lite.engine.inits import chain_seed, offered_values, warn_of_unused
 from pyjags_lite.engine.monitors import Monitoring
 from pyjags_lite.engine.starts import Starter
 from pyjags_lite.engine.threads import building
@@ -70,6 +70,7 @@ class Runner:
 
     def start(self, inits: Sequence[Values]) -> Chains:
         with building():
+            warn_of_unused(self.joint.graph, inits)
             starter, states = Starter(self.joint), []
             for chain, values in enumerate(inits):
                 seed = chain_seed(self.source.seed, self.source.seeded, values, chain)

@@ -1,6 +1,7 @@
 """Interval arithmetic: what each kind of operation's result is known to lie between.
 
 The simplifier uses it to drop validity checks that cannot fail and guards that cannot matter.
+Bounds are Python's floats, which overflow to infinity without the warning that NumPy's give.
 """
 
 from __future__ import annotations
@@ -87,8 +88,8 @@ def increasing(function: Callable[[float], float], above: float = -INF) -> Calla
 
     def bounds(a: Facts) -> Bounds:
         inside = a.low >= above
-        low = function(a.low) if inside and math.isfinite(a.low) else -INF
-        high = function(a.high) if a.high >= above and math.isfinite(a.high) else INF
+        low = float(function(a.low)) if inside and math.isfinite(a.low) else -INF
+        high = float(function(a.high)) if a.high >= above and math.isfinite(a.high) else INF
         return low, high, a.finite and inside
 
     return bounds

@@ -12,6 +12,12 @@ MEAN = "b ~ dnorm(0, 1)  for (i in 1:3) { y[i] ~ dnorm(b, 1) }"
 REFUSED = [
     ("k ~ dcat(c(1, 1, 1, 1))  y ~ dnorm(x[k], 1)", X | {"y": 1}, "k can be 4; x has 3 elements"),
     ("k ~ dbern(0.5)  a <- x[k]", X, "write k + 1"),
+    ("for (k in 2:3) { s[k] <- sum(x[1:k-1]) }", X, "write 1:(k-1)."),
+    ("for (k in 1:2) { s[k] <- sum(x[k + 1:length(x)]) }", X, "write (k + 1):length(x)."),
+    ("s <- sum(x[(1:3) - 1])", X, "Subscripts start at 1"),
+    ("for (i in 1:4) { a[i] <- x[g[i]] }", X | {"g": list("abcd")}, "g has 4 labels: 1 = 'a', 2 = 'b', 3 = 'c'"),
+    ("for (i in 1:4) { a[i] <- x[g[i]] }", X | {"g": ["a", "b", "c", "A "]}, "If 'A ' and 'a' are one label"),
+    ("p ~ ddirch(c(1, 1))  for (i in 1:3) { g[i] ~ dcat(p) }", {"g": list("abB")}, "If 'B' and 'b' are one label"),
     ("j ~ dbern(0.5)  k ~ dcat(x)  s <- j + k  y ~ dnorm(x[s], 1)", X | {"y": 1}, "s can be 4"),
     ("k ~ dcat(c(1, 1, 1))  y ~ dnorm(x[k], 1)", {"x": [1, None, 3], "y": 1}, "x[k] can be x[2]"),
     ("k ~ dcat(c(1, 1, 1))  a[1] <- 1  a[2] <- 2  a[3] <- a[k]", None, "a[3] depends on a[3]"),
@@ -104,3 +110,22 @@ def test_chains_start_apart_and_cut_points_in_order():
     model.initialize()
     cuts = np.array([state["cut"] for state in model.state()])
     assert (np.diff(cuts) > 0).all() and len(np.unique(cuts)) == cuts.size and abs(cuts).max() < 100
+
+
+def test_chains_with_the_same_faulty_inits_share_their_warnings():
+    with pytest.warns(JagsWarning) as caught:
+        jags_model("model { n ~ dpois(3)  y ~ dbin(0.5, n) }", {"y": 7}, {"n": 2, "typo": 0}, n_adapt=0, seed=1)
+    assert len(caught) == 2
+
+
+@pytest.mark.parametrize("name", ["dic", "DIC", "pD"])
+def test_monitoring_a_criterion_points_to_its_method(name):
+    with pytest.raises(JagsError, match=r"samples\.dic\(\)"):
+        Model("model { a ~ dnorm(0, 1) }", seed=1).sample(name)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("count", ["k", "trunc(u)"])
+def test_bounds_overflow_in_silence(count):
+    body = f"k ~ dbin(0.5, 20)  u ~ dunif(0, 20)  s ~ dgamma(1, 1)  y ~ dnorm({count} / s, 1)"
+    Model(f"model {{ {body} }}", {"y": 1}, seed=1).samplers()
