@@ -17,7 +17,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from pyjags_lite.native.jit import numpy_routine
-from pyjags_lite.native.memory import ADJOINTS, CHAIN_STREAM
+from pyjags_lite.native.memory import ADJOINTS, CHAIN_GENERATOR, CHAIN_STREAM
 from pyjags_lite.native.numba_cache import address_of, native
 
 Pointer: TypeAlias = Any
@@ -41,6 +41,7 @@ def _cast_to(element: types.Type) -> Any:
 
 # Each views an address, or another pointer, as a pointer to its type.
 doubles, words, slots = _cast_to(types.float64), _cast_to(types.int64), _cast_to(types.int32)
+_unsigned = _cast_to(types.uint64)
 
 
 @intrinsic
@@ -123,13 +124,18 @@ def _variate(name: str, *parameters: types.Type) -> Callable[..., float]:
     return types.ExternalFunction(numpy_routine(f"random_standard_{name}"), types.float64(DOUBLES, *parameters))
 
 
-_uniform, _normal, _exponential = _variate("uniform"), _variate("normal"), _variate("exponential")
-_gamma = _variate("gamma", types.float64)
+_normal, _exponential, _gamma = _variate("normal"), _variate("exponential"), _variate("gamma", types.float64)
 
 
 @native
 def uniform(state: Pointer) -> float:
-    return _uniform(at(state, CHAIN_STREAM))
+    """NumPy's own next draw, without its two indirect calls: one step of SFC64."""
+    word = _unsigned(at(state, CHAIN_GENERATOR))
+    a, b, c, counter = word[0], word[1], word[2], word[3]
+    bits = a + b + counter
+    word[0], word[1], word[3] = b ^ (b >> 11), c + (c << 3), counter + 1
+    word[2] = ((c << 24) | (c >> 40)) + bits
+    return np.int64(bits >> 11) * 2.0**-53
 
 
 @native

@@ -1,7 +1,9 @@
 """Slice sampling of any scalar, continuous or integer (Neal 2003), for a stage's nodes in lockstep.
 
-A window is placed at random around the current point and shrunk. In place of stepping out, which costs every node
-of a stage the steps of the slowest, the window is wide, and now and then much wider.
+Each node takes two tuned steps within its slice, and turns round when one would leave it: a guided walk (Gustafson
+1998). No node waits for another, and keeping a direction from sweep to sweep carries correlated nodes further than
+independent draws would. A window is shrunk where the steps prove far too long, as in the neck of a funnel, and now and
+then a wide one is, which can change mode.
 """
 
 from __future__ import annotations
@@ -12,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyjags_lite.native.memory import ADAPTING
-from pyjags_lite.native.numba_cache import native
+from pyjags_lite.native.numba_cache import native, native_inline
 from pyjags_lite.native.runtime import (
     Packed,
     Pointer,
@@ -30,84 +32,178 @@ from pyjags_lite.samplers.conditional import Conditional, Share, compile_conditi
 from pyjags_lite.samplers.neighbourhood import Neighbourhood
 from pyjags_lite.samplers.update import Update
 
-_WINDOW_IN_JUMPS = 8.0
-_SWEEPS_TO_TUNE = 50  # a chain tunes for at least this long, even with no adaptation
+_ACCEPTANCE = 0.43  # that of steps of 1.6 sd on a normal density
+_SWEEPS_TO_TUNE = 50  # a node tunes for at least this long, even with no adaptation
+_WINDOW_SHARE, _WINDOW_IN_STEPS, _WIDEST_STRETCH = 0.1, 5.0, 30.0
+_FAR_BELOW = 2.0  # the slice's level; tuned steps on a normal density hardly ever fall so far on both sides
+_SHARE_WORTH_FREEING = 0.25
 _MOST_SHRINKS = 2000
-_THOROUGH_SHARE = 0.1
 
 
 class _Plan(NamedTuple):
+    """From ``steps`` on, each field is the first slot of a table with an entry for each node."""
+
     conditional: Word
+    count: Word
+    nodes: Word
     limits: Word  # 0 if continuous
-    widths: Word  # the first slot; the number of tuning sweeps follows them
-    work: Word
+    log_density: Word
+    steps: Word  # signed by the direction
+    ages: Word  # the sweeps of tuning in which the step was about right
+    levels: Word
+    points: Word  # an integer is the floor of its point
+    trials: Word
+    accepted: Word  # of the two steps
+    trapped: Word  # 1 if both fell far below the slice
+    origins: Word
+    lefts: Word
+    rights: Word
+
+
+class _Stage(NamedTuple):
+    body: int
+    number: int
+    first: int
+    end: int
 
 
 def propose(around: Neighbourhood, shares: list[Share], why: str) -> Update:
     free, space = around.free, around.joint.graph.space
     conditional = compile_conditional(around, [(share, share.terms) for share in shares])
-    widths = space.slots.reserve(len(free.slots) + 1, np.append(np.full(len(free.slots), 4.0), 0))
-    limits = 0 if free.limits is None else np.ascontiguousarray(free.limits)
-    plan = _Plan(conditional, limits, widths, space.slots.reserve(5 * len(free.slots), 0))
+    limits, layout = 0 if free.limits is None else np.ascontiguousarray(free.limits), conditional.record
+    tables = {name: space.slots.reserve(layout.count, name == "steps") for name in _Plan._fields[5:]}
+    plan = _Plan(conditional, layout.count, layout.nodes, limits, layout.log_density, **tables)
     return Update("slice", why, [free], update, Packed(plan))
 
 
+@native_inline
+def _place(state: Pointer, plan: _Plan, node: int, point: float) -> None:
+    """Beyond its limits, an integer is not even tried."""
+    value = state[plan.trials + node] = point
+    if plan.limits:
+        inside = doubles(plan.limits)[node] <= point < doubles(plan.limits)[plan.count + node] + 1
+        value = np.floor(point if inside else state[plan.points + node])
+    state[slots(plan.nodes)[node]] = value
+
+
+@native_inline
+def _accept(state: Pointer, plan: _Plan, node: int) -> bool:
+    """Move a node's point to its trial, if that is in the slice."""
+    trial, log_density = state[plan.trials + node], state[plan.log_density + node]
+    inside = (state[plan.levels + node] <= log_density) & (log_density < math.inf)
+    if plan.limits:
+        inside &= state[slots(plan.nodes)[node]] == np.floor(trial)
+    state[plan.points + node] = state[(plan.trials if inside else plan.points) + node]
+    return inside
+
+
+@native_inline
+def _is_tuning(state: Pointer, plan: _Plan, node: int) -> bool:
+    return words(state)[ADAPTING] != 0 or state[plan.ages + node] < _SWEEPS_TO_TUNE
+
+
+@native_inline
+def _tune(state: Pointer, plan: _Plan, node: int) -> None:
+    """The rate falls only as steps both fail and succeed (Kesten 1958), so any first length is soon put right."""
+    accepted = state[plan.accepted + node]
+    change = 1.5 / (1 + state[plan.ages + node] / 5) * (accepted / 2 - _ACCEPTANCE)
+    step = state[plan.steps + node] * (2 + change) / (2 - change)
+    state[plan.steps + node] = math.copysign(min(max(abs(step), 1e-300), 1e300), step)
+    state[plan.ages + node] += accepted == 1
+
+
+@native_inline
+def _try_steps(state: Pointer, plan: _Plan, stage: _Stage, length: float) -> None:
+    for node in range(stage.first, stage.end):
+        _place(state, plan, node, state[plan.points + node] + length * state[plan.steps + node])
+    run(state, stage.body, stage.number)
+
+
+@native_inline
+def _is_far_below(state: Pointer, plan: _Plan, node: int) -> bool:
+    return not state[plan.log_density + node] >= state[plan.levels + node] - _FAR_BELOW
+
+
 @native
-def _value(plan: _Plan, count: int, node: int, point: float, start: float) -> float:
-    """An integer is the floor of a continuous point. Beyond its limits it is not even tried."""
-    if not plan.limits:
-        return point
-    inside = doubles(plan.limits)[node] <= point < doubles(plan.limits)[count + node] + 1
-    return np.floor(point if inside else start)
+def _shrink(state: Pointer, plan: _Plan, stage: _Stage, steps_wide: float, only_trapped: bool) -> None:
+    """Place a window at random around each point, and shrink it until a trial falls in the slice."""
+    members, left, right = range(stage.first, stage.end), at(state, plan.lefts), at(state, plan.rights)
+    for node in members:
+        width = 0 if only_trapped and not state[plan.trapped + node] else steps_wide * abs(state[plan.steps + node])
+        left[node] = state[plan.points + node] - width * uniform(state)
+        right[node] = left[node] + width
+    # Leaving the last few where they are keeps detailed balance, since the reverse move takes as many shrinks.
+    patience = len(members) ** uniform(state) // 6
+    for _ in range(_MOST_SHRINKS):
+        for node in members:
+            if left[node] < right[node]:
+                _place(state, plan, node, left[node] + (right[node] - left[node]) * uniform(state))
+        run(state, stage.body, stage.number)
+        waiting = 0
+        for node in members:
+            if left[node] < right[node]:
+                trial = state[plan.trials + node]
+                if _accept(state, plan, node):
+                    left[node] = right[node]
+                elif trial < state[plan.points + node]:
+                    left[node] = trial
+                else:
+                    right[node] = trial
+                waiting += left[node] < right[node]
+        if waiting <= patience:
+            break
+
+
+@native_inline
+def _free_trapped(state: Pointer, plan: _Plan, stage: _Stage, forward: float, back: float) -> None:
+    """Being trapped is what led here, so a move is reversible only to a point that the same steps would trap."""
+    members, point, origin = range(stage.first, stage.end), at(state, plan.points), at(state, plan.origins)
+    for node in members:
+        origin[node] = point[node]
+    _shrink(state, plan, stage, 1.0, True)
+    for length in (forward, -back):
+        _try_steps(state, plan, stage, length)
+        for node in members:
+            if not _is_far_below(state, plan, node):
+                point[node] = origin[node]
+
+
+@native_inline
+def _walk(state: Pointer, plan: _Plan, stage: _Stage) -> None:
+    members, lengths = range(stage.first, stage.end), (0.7 + 0.6 * uniform(state), 0.7 + 0.6 * uniform(state))
+    accepted, trapped, count = at(state, plan.accepted), at(state, plan.trapped), 0.0
+    for node in members:
+        accepted[node], trapped[node] = 0, not _is_tuning(state, plan, node)
+    for length in lengths:
+        _try_steps(state, plan, stage, length)
+        count = 0.0
+        for node in members:
+            inside = _accept(state, plan, node)
+            state[plan.steps + node] *= 2 * inside - 1
+            accepted[node] += inside
+            trapped[node] *= _is_far_below(state, plan, node)
+            count += trapped[node]
+    if count > _SHARE_WORTH_FREEING * len(members):
+        _free_trapped(state, plan, stage, lengths[0], lengths[1])
 
 
 @native
 def update(state: Pointer, address: int) -> None:
     plan = unpack(address, _Plan)
     conditional = unpack(plan.conditional, Conditional)
-    count, nodes, bounds = conditional.count, slots(conditional.nodes), words(conditional.bounds)
-    log_density, width, start = at(state, conditional.log_density), at(state, plan.widths), at(state, plan.work)
-    level, left, right, point = at(start, count), at(start, 2 * count), at(start, 3 * count), at(start, 4 * count)
-    tuning = words(state)[ADAPTING] != 0 or width[count] < _SWEEPS_TO_TUNE
-    width[count] += tuning
-    thorough = uniform(state) < _THOROUGH_SHARE
-    stretch = 30.0 ** uniform(state) if thorough and not tuning else 1.0
-    for stage in range(conditional.stages):
-        members = range(bounds[stage], bounds[stage + 1])
-        prepare(state, conditional, stage)
-        run(state, conditional.body, stage)
-        for node in members:
-            level[node] = log_density[node] - exponential(state)
-            start[node] = state[nodes[node]] + (uniform(state) if plan.limits else 0.0)
-            left[node] = start[node] - stretch * width[node] * uniform(state)
-            right[node] = left[node] + stretch * width[node]
-        # Leaving the last few where they are keeps detailed balance, since the reverse move takes as many shrinks.
-        waiting, patience = len(members), 0 if thorough or width[count] < _SWEEPS_TO_TUNE else len(members) // 12
-        for _ in range(_MOST_SHRINKS):
-            for node in members:
-                if left[node] < right[node]:
-                    point[node] = left[node] + (right[node] - left[node]) * uniform(state)
-                    state[nodes[node]] = _value(plan, count, node, point[node], start[node])
-            run(state, conditional.body, stage)
-            waiting = 0
-            for node in members:
-                if left[node] < right[node]:
-                    tried = not plan.limits or state[nodes[node]] == np.floor(point[node])
-                    if tried and level[node] <= log_density[node] < math.inf:
-                        left[node] = right[node] = math.nan
-                    elif point[node] < start[node]:
-                        left[node] = point[node]
-                    else:
-                        right[node] = point[node]
-                    waiting += left[node] < right[node]
-            if waiting <= patience:
-                break
-        rate = 0.02 + 0.5 / (1 + width[count] / 10)
-        for node in members:
-            if not math.isnan(left[node]):
-                point[node] = start[node]
-                state[nodes[node]] = _value(plan, count, node, start[node], start[node])
-            if tuning:
-                width[node] += rate * (_WINDOW_IN_JUMPS * abs(point[node] - start[node]) - width[node])
-                width[node] = min(width[node], 1e300)
-        run(state, conditional.refresh, stage)
+    bounds = words(conditional.bounds)
+    for number in range(conditional.stages):
+        stage = _Stage(conditional.body, number, bounds[number], bounds[number + 1])
+        prepare(state, conditional, number)
+        run(state, conditional.body, number)
+        for node in range(stage.first, stage.end):
+            state[plan.levels + node] = state[plan.log_density + node] - exponential(state)
+            state[plan.points + node] = state[slots(plan.nodes)[node]] + (uniform(state) if plan.limits else 0.0)
+        _walk(state, plan, stage)
+        if uniform(state) < _WINDOW_SHARE:
+            _shrink(state, plan, stage, _WINDOW_IN_STEPS * _WIDEST_STRETCH ** uniform(state), False)
+        for node in range(stage.first, stage.end):
+            _place(state, plan, node, state[plan.points + node])
+            if _is_tuning(state, plan, node):
+                _tune(state, plan, node)
+        run(state, conditional.refresh, number)

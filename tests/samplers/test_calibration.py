@@ -25,6 +25,12 @@ def skewed(g, n):
     return {"a": a, "b": b}, {"y": g.poisson(np.exp(a) + b), "k": g.binomial(5, expit(a * b))}
 
 
+def changing_scale(g, n):
+    s = g.normal(0, 1.5, n)
+    x = g.logistic(0, np.exp(s))
+    return {"s": s, "x": x}, {"y": g.normal(x, 3)}
+
+
 def integers(g, n):
     k = g.negative_binomial(3, 0.15, n)
     return {"k": k}, {"y": g.normal(np.sqrt(k))}
@@ -123,6 +129,13 @@ CASES = {
         conjugate,
         "NUTS",
         "conjugate normal; conjugate gamma; conjugate beta",
+    ),
+    "changing scale": Calibration(
+        "s[r] ~ dnorm(0, 1 / 2.25)  x[r] ~ dlogis(0, exp(-s[r]))  y[r] ~ dnorm(x[r], 1 / 9)",
+        changing_scale,
+        None,
+        "slice",
+        thin=30,
     ),
     "skewed": Calibration(
         "a[r] ~ dunif(-1, 2)  b[r] ~ dgamma(2, 2)  y[r] ~ dpois(exp(a[r]) + b[r])  k[r] ~ dbin(ilogit(a[r] * b[r]), 5)",
