@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
 from pyjags_lite.library.workspace import Workspace
-from pyjags_lite.native.definitions import slots_read
 from pyjags_lite.symbolic import Expr, data, load, ops, substitute, take, take_all, total, walk
 from pyjags_lite.symbolic.batches import label_leaves, label_rows, representatives
-from pyjags_lite.symbolic.derivative import dependents, reads_state
+from pyjags_lite.symbolic.derivative import reads_state
 from pyjags_lite.symbolic.expr import leaves
 from pyjags_lite.symbolic.terms import ONE, split_terms, unknown_nodes
 
@@ -92,16 +92,6 @@ def _cost(node: Expr) -> float:
     return sum(inner.op.cost + 4 * reads_state(inner) for inner in walk([node], lambda inner: inner.rows == 1)) - 4
 
 
-def hoist_from_recursion(expr: Expr, rows: int, recursive: np.ndarray, space: Workspace) -> Expr:
-    """Store the costly parts that need not wait for the row before, so that they run on SIMD lanes."""
-    waiting = dependents([expr], lambda node: bool(recursive[slots_read(node)].any()))
-    parts = [a for node in walk([expr]) if node in waiting for a in node.args if a not in waiting]
-    costly = [part for part in parts if sum(node.op.cost for node in walk([part])) > 6]
-    return substitute(
-        [expr], {part: load(space.store(part, rows if part.rows > 1 else 1), part.facts) for part in costly}
-    )[0]
-
-
 def hoist(expr: Expr, rows: int, moving: set[Expr], space: Workspace) -> Expr:
     """Store the costly parts that repeat between rows, or that do not move, and read them back."""
     stored: dict[Expr, Expr] = {}
@@ -133,3 +123,15 @@ def hoist(expr: Expr, rows: int, moving: set[Expr], space: Workspace) -> Expr:
         else:
             waiting += node.args
     return substitute([expr], stored)[0]
+
+
+def share_scalars(exprs: list[Expr], space: Workspace) -> list[Expr]:
+    """Store the costly parts that are alike in all rows of several of the expressions, and read them back."""
+    uses: Counter[Expr] = Counter()
+    for expr in exprs:
+        uses.update({a: 1 for node in walk([expr]) if node.rows > 1 for a in node.args if a.rows == 1 and a.args})
+    shared = [part for part, count in uses.items() if count > 1 and sum(n.op.cost for n in walk([part])) >= 20]
+    reads = {part: load(space.slots.new(1), part.facts) for part in shared}
+    for part, read in reads.items():
+        space.define(read.array, part)
+    return substitute(exprs, reads)

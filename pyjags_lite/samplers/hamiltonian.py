@@ -34,7 +34,7 @@ MAX_DEPTH, MAX_RANK = 8, 48
 POINTS, VECTORS = 4, 3 + 2 * MAX_DEPTH
 _DIVERGENCE = 1000.0
 _LONGEST_PATH = 5.0
-_LEAP_SHARE = 0.2
+_LEAP_SHARE, _QUARTER_TURN = 0.2, math.pi / 2
 _FAILURE, _REFINEMENT = 6.0, 3  # the change in energy at which a path is tried again, and in how many times the steps
 _LARGEST_STEP, _LARGEST_NUTS_STEP = 1.9, 1.2  # angles
 
@@ -198,8 +198,10 @@ def _fixed_path(state: Pointer, plan: Plan, step: float) -> float:
     """
     n, current, tuning = plan.size, at(state, plan.work), at(state, plan.tuning)
     end, spare = at(current, 5 * n + BLOCK), at(current, 2 * (5 * n + BLOCK))
-    # The duration varies, so that no direction comes back to where it began; whole steps then fill it.
-    duration = tuning[DURATION] * (0.8 + 0.4 * uniform(state))
+    # The duration varies, so that no direction keeps to its start or its mirror image; whole steps then fill it.
+    duration = tuning[DURATION] + max(0.2 * tuning[DURATION], tuning[DURATION] - _QUARTER_TURN) * (
+        2 * uniform(state) - 1
+    )
     count = min(max(1, int(duration / step + 0.85)), 1 << MAX_DEPTH)
     angle, fineness = min(step, duration / count), 1
     error = _path_error(state, plan, end, current, angle, count)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,14 +14,16 @@ from pyjags_lite.native.dependencies import Dependencies, level_after, schedule
 from pyjags_lite.native.emit import Write
 from pyjags_lite.native.memory import Slots
 from pyjags_lite.native.program import Instruction, Program, Statement
-from pyjags_lite.samplers.compression import Term, hoist, hoist_from_recursion, merge_rows, reduce_squares
-from pyjags_lite.symbolic import Expr, literal, load, substitute, total
+from pyjags_lite.samplers.compression import Term, hoist, merge_rows, reduce_squares, share_scalars
+from pyjags_lite.samplers.recursions import is_recursive, shorten_recursions
+from pyjags_lite.symbolic import Expr, literal, load, substitute, total, walk
 from pyjags_lite.symbolic.batches import concatenate, structure
 from pyjags_lite.symbolic.derivative import dependents, gradient
-from pyjags_lite.symbolic.expr import adjoint
+from pyjags_lite.symbolic.expr import ADJOINT, adjoint
 from pyjags_lite.symbolic.terms import ONE, inside_atoms, split_terms
 
 Summand = tuple[Expr, int]  # an expression, to be summed over this many rows
+_LEAST_KEPT_COST = 12
 _MOST_FUSED, _FEWEST_JOINED = 40, 12
 
 
@@ -66,6 +68,19 @@ def _joined(factors: Iterable[Summand]) -> Iterator[Summand]:
         yield from [(concatenate(exprs, counts), sum(counts))] if len(group) >= _FEWEST_JOINED else group
 
 
+def _costly_parts(derivatives: list[Expr], kept: Container[Expr]) -> list[Expr]:
+    """The largest parts that read no adjoint and take much work, given what is kept already."""
+    later: set[Expr] = set()
+    costly: set[Expr] = set()
+    nodes = walk(derivatives, kept.__contains__)
+    for node in nodes:
+        if node.op is ADJOINT or not later.isdisjoint(node.args):
+            later.add(node)
+        elif node.op.cost >= _LEAST_KEPT_COST or not costly.isdisjoint(node.args):
+            costly.add(node)
+    return list(dict.fromkeys(a for node in nodes if node in later for a in node.args if a in costly))
+
+
 class _Builder:
     def __init__(self, slots: Slots, coordinates: np.ndarray, steps: Sequence[Step]) -> None:
         self._slots, self._coordinates = slots, coordinates
@@ -103,55 +118,63 @@ class _Builder:
                 summands.append((hoist(expr, rows, self._moving(expr), self._space), rows))
         return summands
 
-    def _adjoint_writes(self, seeded: list[tuple[Expr, Expr]], known: dict[Expr, Expr]) -> list[Write]:
+    def _adjoint_writes(self, seeded: list[tuple[Expr, Expr]]) -> list[Write]:
         partials = gradient(seeded, self._is_active)
-        values = substitute(list(partials.values()), known)
-        return [
-            Write(target, value, adds=True, to_adjoint=True) for target, value in zip(partials, values, strict=True)
-        ]
+        return [Write(target, value, adds=True, to_adjoint=True) for target, value in partials.items()]
 
-    def _backward(self, group: list[Step], mirror: int) -> Instruction:
-        first = group[0]
+    def _both_ways(self, group: list[Step], mirror: int) -> tuple[Instruction, Instruction | None]:
+        """The forward pass keeps the costly parts of the derivatives, which share most of their work with it."""
+        first, forward = group[0], _forward(group)
         if isinstance(first, RoutineCall):
-            return replace(first.instruction(), function=first.routine.backward, level=mirror - first.level)
-        definitions = [step for step in group if isinstance(step, Definition)]
-        results = {
-            step.expr: load(step.slots, step.expr.facts)
-            for step in definitions
-            if step.expr.args and step.expr.rows == step.rows
+            back = first.routine.backward
+            return forward, replace(first.instruction(), function=back, level=mirror - first.level) if back else None
+        assert isinstance(forward, Statement)
+        writes = self._adjoint_writes([(write.value, adjoint(write.target.array)) for write in forward.writes])
+        values = [write.value for write in writes]
+        kept = {
+            value: load(target.array, value.facts)
+            for target, value, *_ in forward.writes
+            if value.args and value.rows == first.rows
         }
-        writes = self._adjoint_writes([(step.expr, adjoint(step.slots)) for step in definitions], results)
-        writes += [Write(load(step.slots), literal(0), to_adjoint=True) for step in definitions]
-        return Statement(first.rows, writes, mirror - first.level)
+        for part in _costly_parts(values, kept):
+            kept[part] = load(self._slots.new(first.rows if part.rows > 1 else 1), part.facts)
+            forward.writes.append(Write(kept[part], part))
+        writes = [write._replace(value=value) for write, value in zip(writes, substitute(values, kept), strict=True)]
+        writes += [Write(load(step.slots), literal(0), to_adjoint=True) for step in group]
+        return forward, Statement(first.rows, writes, mirror - first.level)
+
+    def _share_scalars(self, summands: list[Summand]) -> list[Summand]:
+        """Compute once what several kernels would each compute before their loop, such as a precision."""
+        steps = self._space.steps
+        active = [n for n, s in enumerate(steps) if isinstance(s, Definition) and self._active[s.slots].all()]
+        exprs = [expr for expr, _ in summands] + [steps[number].expr for number in active]
+        exprs = share_scalars(exprs, self._space)
+        for number, expr in zip(active, exprs[len(summands) :], strict=True):
+            steps[number] = replace(steps[number], expr=expr)
+        return [(expr, rows) for expr, (_, rows) in zip(exprs, summands, strict=False)]
 
     def build(self, factors: Iterable[Summand], always_fresh: np.ndarray) -> Objective:
         space = self._space
         summands = self._summands(factors)
+        shorten_recursions(space)
         self._find_active()
-        space.steps = schedule(space.steps, self._slots.size)
-        recursive = np.zeros(self._slots.size, bool)
-        for step in space.steps:
-            recursive[step.written] = isinstance(step.level, np.ndarray)
         for number in range(len(space.steps)):
             step = space.steps[number]
-            if isinstance(step, Definition) and isinstance(step.level, np.ndarray):
-                space.steps[number] = replace(step, expr=hoist_from_recursion(step.expr, step.rows, recursive, space))
-            elif isinstance(step, Definition) and self._active[step.slots].all():
+            if isinstance(step, Definition) and not is_recursive(step) and self._active[step.slots].all():
                 space.steps[number] = replace(step, expr=hoist(step.expr, step.rows, self._moving(step.expr), space))
+        self._find_active()
+        summands = self._share_scalars(summands)
         self._find_active()
         size = self._slots.size
         stale = ~self._active & ~np.pad(always_fresh, (0, size - len(always_fresh)))
         prelude, steps = (merge_alike(schedule(restrict(space.steps, mask), size)) for mask in (stale, self._active))
         groups, top, log_density = _fused(steps), level_after(steps), self._slots.reserve(1, 0)
-        forward = [_forward(group) for group in groups]
+        passes = [self._both_ways(group, 2 * top) for group in groups]
+        forward, backward = [ahead for ahead, _ in passes], [back for _, back in passes if back]
         middle = [
-            Statement(
-                rows, [Write(load([log_density]), expr, adds=True), *self._adjoint_writes([(expr, ONE)], {})], top
-            )
+            Statement(rows, [Write(load([log_density]), expr, adds=True), *self._adjoint_writes([(expr, ONE)])], top)
             for expr, rows in summands
         ]
-        differentiable = [group for group in groups if isinstance(group[0], Definition) or group[0].routine.backward]
-        backward = [self._backward(group, 2 * top) for group in differentiable]
         return Objective(
             Program(forward_instructions(prelude)),
             Program(forward),
