@@ -22,7 +22,7 @@ from pyjags_lite.native import memory
 from pyjags_lite.native.memory import State
 from pyjags_lite.native.program import entry_point
 from pyjags_lite.native.runtime import Packed
-from pyjags_lite.samplers import planner
+from pyjags_lite.samplers import planner, wide_counts
 from pyjags_lite.samplers.update import Sweep, Update
 
 _CHUNK_SECONDS, _SECONDS_WORTH_THREADS = 0.2, 3e-4
@@ -50,6 +50,7 @@ class Chains:
         self.joint, self.states, self.automatic = joint, states, automatic
         self.iteration = 0
         self.stages: list[str] = []
+        self.wide_counts: list[int] = []  # slots that the gradient plan moves as if they were continuous
         self._updates: list[Update] = []
         self._sweep = Sweep(self._updates)
         self._own_slots: list[range] = []
@@ -75,7 +76,9 @@ class Chains:
             self.stages, self._own_slots = [], []
             with one_blas_thread():
                 self._updates = (
-                    planner.automatic_updates(self.joint) if stage == "gradient" else planner.plain_updates(self.joint)
+                    planner.automatic_updates(self.joint, self.wide_counts)
+                    if stage == "gradient"
+                    else planner.plain_updates(self.joint)
                 )
         self._sweep = Sweep(self._updates)
         self.stages.append(stage)
@@ -109,12 +112,18 @@ class Chains:
         if not iterations:
             return
         length, end = iterations, self.iteration + iterations
-        if self.automatic and iterations >= FEWEST_FOR_GRADIENTS and "gradient" not in self.stages:
+        first = self.automatic and iterations >= FEWEST_FOR_GRADIENTS and "gradient" not in self.stages
+        if first:
+            self.wide_counts = []
             self.plan("gradient")
             length = max(iterations, _SHORTEST_FIRST_TUNING)
         with one_blas_thread(), Progress("adapting", length) as progress:
             try:
                 self._tune(_WINDOWS if length >= FEWEST_FOR_GRADIENTS else (1.0,), length, progress)
+                if first and (found := self._find_wide_counts(progress)):
+                    self.wide_counts = found
+                    self.plan("gradient")
+                    self._tune(_WINDOWS, length, progress)
                 if self.stages == ["gradient"] and any(
                     u.struggles(state) for u in self.updates for state in self.states
                 ):
@@ -124,6 +133,17 @@ class Chains:
                         planner.balance(self.updates, state)
             finally:
                 self.iteration = min(self.iteration, end)
+
+    def _find_wide_counts(self, progress: Progress) -> list[int]:
+        with building():
+            groups = wide_counts.candidates(self.joint, self.updates)
+        if not groups:
+            return []
+        slots, trial = np.concatenate([free.slots for free in groups]), []
+        for _ in range(wide_counts.TRIAL):
+            self.run(1, None, progress)
+            trial.append([state.values[slots] for state in self.states])
+        return wide_counts.choose(groups, np.array(trial))
 
     def _tune(self, windows: Sequence[float], length: int, progress: Progress) -> None:
         updates, done = self.updates, 0

@@ -68,6 +68,7 @@ def pack(runner: Runner, by_name: bool = True) -> Packet:
             "code": code_fingerprint(),
             "layout": _layout_fingerprint(chains),
             "stages": list(zip(chains.stages, chains.first_slots(), strict=True)),
+            "wide_counts": chains.wide_counts,
         }
         arrays |= {"slots": chain_slots(chains), "generators": np.array([state.generator for state in chains.states])}
         if by_name:
@@ -102,6 +103,7 @@ def unpack_exactly(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Run
     runner = _compiled(header, arrays)
     slots = runner.joint.graph.space.slots
     chains = Chains(runner.joint, [State(slots) for _ in range(runner.n_chains)], runner.automatic)
+    chains.wide_counts = saved["wide_counts"]
     for stage, first in saved["stages"]:
         # Monitors and repairs took slots in between. Skipping as many gives the same alignment, and the same kernels.
         slots.reserve(max(first - slots.size, 0))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyjags_lite.library.workspace import Workspace
-from pyjags_lite.symbolic import Expr, data, load, ops, substitute, take, take_all, total, walk
+from pyjags_lite.symbolic import Expr, data, load, loads, ops, substitute, take, take_all, total, walk
 from pyjags_lite.symbolic.batches import label_leaves, label_rows, representatives
 from pyjags_lite.symbolic.derivative import reads_state
 from pyjags_lite.symbolic.expr import leaves
@@ -16,6 +16,7 @@ from pyjags_lite.symbolic.terms import ONE, split_terms, unknown_nodes
 
 _FEWEST_ROWS_SAVED = 24  # below this, another kernel costs more than it saves
 _LEAST_WORK_SAVED = 1200
+_RUN, _MOST_ORDERS = 16, 4  # a run of fewer rows is gathered
 
 
 class Term(NamedTuple):
@@ -135,3 +136,21 @@ def share_scalars(exprs: list[Expr], space: Workspace) -> list[Expr]:
     for part, read in reads.items():
         space.define(read.array, part)
     return substitute(exprs, reads)
+
+
+def in_runs(expr: Expr, rows: int) -> Expr:
+    """The rows of a sum in whichever order gathers least: as they are, slot by slot of some leaf, or across those."""
+    tables = [leaf.array for leaf in loads([expr]) if leaf.rows > 1] if rows > 4 * _RUN else []
+
+    def gathers(order: np.ndarray | slice) -> float:
+        gaps = [np.diff(table[order]) for table in tables]
+        return sum(min(np.count_nonzero(gap), np.count_nonzero(gap != 1), rows / _RUN) for gap in gaps) * _RUN / rows
+
+    least, best = gathers(slice(None)) - 0.5, None
+    for table in tables[:_MOST_ORDERS] if least > 0 else ():
+        order = np.argsort(table, kind="stable")
+        rank = np.arange(rows) - np.searchsorted(table[order], table[order])
+        for option in (order, order[np.argsort(rank, kind="stable")]):
+            if (found := gathers(option)) < least:
+                least, best = found, option
+    return expr if best is None else take(expr, best)

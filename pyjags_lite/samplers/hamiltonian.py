@@ -8,15 +8,12 @@ momentum, velocity, gradient, acceleration (inverse mass times gradient) and pos
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 from pyjags_lite.native.blocks import BLOCK, add_scaled, copy, dot, multiply
 from pyjags_lite.native.memory import ADAPTING
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.runtime import (
     Pointer,
-    Word,
-    adjoints,
     at,
     call,
     doubles,
@@ -28,7 +25,7 @@ from pyjags_lite.native.runtime import (
     unpack,
     words,
 )
-from pyjags_lite.samplers.warping import COORDINATE, FIELDS, unwarped, warped
+from pyjags_lite.samplers.target import Plan, evaluate, locate, place, scatter_counts
 
 MAX_DEPTH, MAX_RANK = 8, 48
 POINTS, VECTORS = 4, 3 + 2 * MAX_DEPTH
@@ -44,7 +41,6 @@ _LARGEST_STEP, _LARGEST_NUTS_STEP = 1.9, 1.2  # angles
     DURATION,  # of a path; 0 asks for NUTS
     DEPTH,
     RANK,
-    WARPS,  # how many coordinates are warped
     TARGET,  # of the acceptance rate
     AVERAGED,  # dual averaging: iterations so far, the mean shortfall, the mean log step, and the log step aimed at
     SHORTFALL,
@@ -64,27 +60,7 @@ _LARGEST_STEP, _LARGEST_NUTS_STEP = 1.9, 1.2  # angles
     CAPACITY,
     RECORDED,
     TUNING_SIZE,
-) = range(24)
-
-
-class Plan(NamedTuple):
-    count: Word
-    plain: Word  # how many of the coordinates, the first, are not rescaled effects
-    size: Word  # padded
-    coordinates: Word
-    log_density: Word
-    prelude: Word
-    forward: Word
-    gradient: Word
-    describe: Word  # a program that computes the watched slots, and the coordinates from the chain's values
-    watched: Word
-    watched_count: Word
-    tuning: Word  # this and the next three are first slots
-    metric: Word  # D, then L - 1 and L^(-1/2) - 1 in MAX_RANK slots each, then the rows of V'
-    warps: Word
-    work: Word
-    redraws: Word  # the sweep that redraws the nodes that were summed out
-    redraw_count: Word
+) = range(23)
 
 
 @native
@@ -103,45 +79,6 @@ def _inverse_mass_times(state: Pointer, plan: Plan, out: Pointer, x: Pointer) ->
     multiply(scaled, scale, x, n)
     _corrected(state, plan, out, scaled, 0)
     multiply(out, scale, out, n)
-
-
-@native
-def _place(state: Pointer, plan: Plan, position: Pointer) -> None:
-    coordinates = slots(plan.coordinates)
-    for i in range(plan.count):
-        state[coordinates[i]] = position[i]
-    for k in range(int(state[plan.tuning + WARPS])):
-        warp = at(state, plan.warps + k * FIELDS)
-        state[coordinates[int(warp[COORDINATE])]] = unwarped(warp, position[int(warp[COORDINATE])])
-
-
-@native
-def _locate(state: Pointer, plan: Plan, position: Pointer) -> None:
-    """The inverse of ``_place``."""
-    for i in range(plan.count):
-        position[i] = state[slots(plan.coordinates)[i]]
-    for k in range(int(state[plan.tuning + WARPS])):
-        warp = at(state, plan.warps + k * FIELDS)
-        position[int(warp[COORDINATE])] = warped(warp, position[int(warp[COORDINATE])])[0]
-
-
-@native
-def evaluate(state: Pointer, plan: Plan, position: Pointer, gradient: Pointer) -> float:
-    coordinates, derivatives = slots(plan.coordinates), adjoints(state)
-    _place(state, plan, position)
-    state[plan.log_density], jacobian = 0, 1.0
-    run(state, plan.gradient, 0)
-    for i in range(plan.count):
-        gradient[i] = derivatives[coordinates[i]]
-        derivatives[coordinates[i]] = 0
-    for k in range(int(state[plan.tuning + WARPS])):
-        warp = at(state, plan.warps + k * FIELDS)
-        i = int(warp[COORDINATE])
-        _, slope, bend = warped(warp, state[coordinates[i]])
-        gradient[i], jacobian = (gradient[i] - bend) / slope, jacobian * slope
-        if k % 128 == 127:  # before the product can underflow
-            state[plan.log_density], jacobian = state[plan.log_density] - math.log(jacobian), 1.0
-    return state[plan.log_density] - (math.log(jacobian) if jacobian != 1 else 0.0)
 
 
 @native
@@ -317,15 +254,6 @@ def _record(state: Pointer, plan: Plan) -> None:
 
 
 @native
-def gradients(state: Pointer, address: int, rows: int, count: int) -> None:
-    """Fill in the second half of each row (position, gradient)."""
-    plan = unpack(address, Plan)
-    for row in range(count):
-        position = at(doubles(rows), 2 * plan.size * row)
-        evaluate(state, plan, position, at(position, plan.size))
-
-
-@native
 def update(state: Pointer, address: int) -> None:
     plan = unpack(address, Plan)
     n, current, tuning, coordinates = plan.size, at(state, plan.work), at(state, plan.tuning), slots(plan.coordinates)
@@ -337,8 +265,9 @@ def update(state: Pointer, address: int) -> None:
     if not tuning[IS_CURRENT]:
         run(state, plan.prelude, 0)
         run(state, plan.describe, 0)
-        _locate(state, plan, position)
+        locate(state, plan, position)
         _evaluate_point(state, plan, current)
+        current[5 * n] += scatter_counts(state, plan, position, at(current, 2 * n))
         tuning[IS_CURRENT] = tuning[IS_ALONE]
     if plan.count and uniform(state) < _LEAP_SHARE:
         _leap(state, plan)
@@ -354,7 +283,7 @@ def update(state: Pointer, address: int) -> None:
     evaluated, elsewhere = noise, False  # where the density was last evaluated, and whether the chain is not there
     for i in range(plan.count):
         evaluated[i] = state[coordinates[i]]
-    _place(state, plan, position)
+    place(state, plan, position)
     for i in range(plan.count):
         elsewhere |= state[coordinates[i]] != evaluated[i]
     if elsewhere:

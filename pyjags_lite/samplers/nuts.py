@@ -22,8 +22,9 @@ from pyjags_lite.samplers.noncentring import Effects, find_effects, keeps_a_funn
 from pyjags_lite.samplers.objective import build_objective
 from pyjags_lite.samplers.summing import Summed
 from pyjags_lite.samplers.surface import BUDGET, Surface
+from pyjags_lite.samplers.target import Plan
 from pyjags_lite.samplers.update import Sweep, Update
-from pyjags_lite.samplers.warping import FIELDS, apply_warps, fit_warps, unwarp_gradients
+from pyjags_lite.samplers.warping import FIELDS, NO_WARPS, apply_warps, fit_warps, unwarp_gradients
 from pyjags_lite.symbolic import Expr, ops, walk
 from pyjags_lite.symbolic.derivative import reads_state
 
@@ -59,10 +60,11 @@ def _flat(tables: Iterable[np.ndarray]) -> np.ndarray:
     return np.concatenate([np.zeros(0, np.int32), *[table.ravel() for table in tables]]).astype(np.int32)
 
 
-def propose(joint: Joint, block: Sequence[Free], summed: Summed) -> Nuts:
+def propose(joint: Joint, block: Sequence[Free], counts: Sequence[Free], summed: Summed) -> Nuts:
     slots = joint.graph.space.slots
     effects = find_effects(joint, block, summed.free)
-    plain = _flat(free.slots for free in block)
+    plain = _flat(free.slots for free in [*counts, *block])
+    limits = np.hstack([np.zeros((2, 0)), *[free.limits for free in counts if free.limits is not None]]).T.copy()
     plain = plain[~np.isin(plain, _flat(group.replaced for group in effects))]
     coordinates = _flat([plain, *[group.coordinates for group in effects]])
     factors = [*summed.factors, *[(group.log_jacobian, group.description.rows) for group in effects]]
@@ -70,9 +72,11 @@ def propose(joint: Joint, block: Sequence[Free], summed: Summed) -> Nuts:
     objective = build_objective(slots, coordinates, factors, steps, joint.is_stored)
     size, watched = padded(len(coordinates)), _flat(group.watched for group in effects)
     slots.reserve(-slots.size % BLOCK)  # so that the vectors are aligned
-    plan = h.Plan(
+    plan = Plan(
         count=len(coordinates),
         plain=len(plain),
+        counts=len(limits),
+        limits=limits,
         size=size,
         coordinates=coordinates,
         log_density=objective.log_density,
@@ -85,7 +89,7 @@ def propose(joint: Joint, block: Sequence[Free], summed: Summed) -> Nuts:
         metric=slots.reserve(size + 2 * h.MAX_RANK + _most_directions(len(coordinates)) * size, 0),
         work=slots.reserve(h.POINTS * (5 * size + BLOCK) + h.VECTORS * size, 0),
         tuning=slots.reserve(h.TUNING_SIZE, 0),
-        warps=slots.reserve(FIELDS * len(coordinates), 0),
+        warps=slots.reserve(1 + FIELDS * len(coordinates), 0),
         redraws=Sweep(summed.redraws),
         redraw_count=len(summed.redraws),
     )
@@ -93,8 +97,11 @@ def propose(joint: Joint, block: Sequence[Free], summed: Summed) -> Nuts:
     if effects:
         names = ", ".join(dict.fromkeys(group.name for group in effects))
         reason += f"; the effects {names} are rescaled by their spread, to remove the funnel"
+    if counts:
+        reason += "; the counts are large enough to move with them"
     held, in_funnel = _spreads(joint, effects)[coordinates], keeps_a_funnel(joint, block, effects)
-    return Nuts("NUTS", reason, block, h.update, Packed(plan), effects, summed, held, in_funnel)
+    held[: len(limits)] = True
+    return Nuts("NUTS", reason, [*counts, *block], h.update, Packed(plan), effects, summed, held, in_funnel)
 
 
 def _spreads(joint: Joint, effects: list[Effects]) -> np.ndarray:
@@ -166,12 +173,13 @@ class Nuts(Update):
         tuning[[h.ITERATIONS, h.LEAPFROGS, h.DIVERGENCES, h.DEAD_ENDS]] = 0
         tuning[h.FINEST] = _FINEST if progress == 1 else 1
         tuning[h.DEPTH] = 5 if progress < _EARLY else 7
-        tuning[h.TARGET] = _ACCEPTANCE if tuning[h.DURATION] else _NUTS_ACCEPTANCE
+        # Rounding to counts costs some acceptance at any step size, and is no sign of a sharp corner.
+        tuning[h.TARGET] = _ACCEPTANCE if tuning[h.DURATION] and not plan.counts else _NUTS_ACCEPTANCE
         tuning[[h.AVERAGED, h.SHORTFALL, h.MEAN_LOG_STEP, h.ANCHOR]] = 0, 0, *[math.log(tuning[h.STEP])] * 2
         self.forget(state)
 
     def _approach(self, surface: Surface) -> None:
-        surface.tuning[[h.STEP, h.WARPS]] = 0.3, 0
+        surface.tuning[h.STEP], surface.warps = 0.3, NO_WARPS
         if self.plan.record.count:
             surface.fit_locally()
             for _ in range(3):
@@ -203,7 +211,7 @@ class Nuts(Update):
         plan, tuning = self.plan.record, surface.tuning
         draws, gradients = records[:, : plan.count], records[:, plan.size :][:, : plan.count]
         unwarp_gradients(surface.warps, draws, gradients)
-        tuning[h.WARPS] = 0
+        surface.warps = NO_WARPS
         if self.effects:
             draws = surface.reparameterise(draws, records[:, 2 * plan.size : -1], search=progress > _EARLY)
             gradients = surface.gradients(draws)
@@ -212,7 +220,7 @@ class Nuts(Update):
             return
         draws, gradients = draws[usable], gradients[usable]
         if progress > _EARLY:
-            surface.warps = fit_warps(draws, gradients)
+            surface.warps = fit_warps(draws, gradients, plan.counts)
             apply_warps(surface.warps, draws, gradients)
         most = _most_directions(plan.count) * (progress > _EARLY or len(draws) > 2 * plan.count)
         surface.metric = metric = estimate_metric(draws, gradients, surface.metric, most, plan.gradient.work)

@@ -14,7 +14,7 @@ from pyjags_lite.native.dependencies import Dependencies, level_after, schedule
 from pyjags_lite.native.emit import Write
 from pyjags_lite.native.memory import Slots
 from pyjags_lite.native.program import Instruction, Program, Statement
-from pyjags_lite.samplers.compression import Term, hoist, merge_rows, reduce_squares, share_scalars
+from pyjags_lite.samplers.compression import Term, hoist, in_runs, merge_rows, reduce_squares, share_scalars
 from pyjags_lite.samplers.recursions import is_recursive, shorten_recursions
 from pyjags_lite.symbolic import Expr, literal, load, substitute, total, walk
 from pyjags_lite.symbolic.batches import concatenate, structure
@@ -115,7 +115,7 @@ class _Builder:
         for rows, parts in by_rows.items():
             for first in range(0, len(parts), 2 * _MOST_FUSED):
                 expr = total(parts[first : first + 2 * _MOST_FUSED])
-                summands.append((hoist(expr, rows, self._moving(expr), self._space), rows))
+                summands.append((in_runs(hoist(expr, rows, self._moving(expr), self._space), rows), rows))
         return summands
 
     def _adjoint_writes(self, seeded: list[tuple[Expr, Expr]]) -> list[Write]:
@@ -146,11 +146,10 @@ class _Builder:
     def _share_scalars(self, summands: list[Summand]) -> list[Summand]:
         """Compute once what several kernels would each compute before their loop, such as a precision."""
         steps = self._space.steps
-        active = [n for n, s in enumerate(steps) if isinstance(s, Definition) and self._active[s.slots].all()]
-        exprs = [expr for expr, _ in summands] + [steps[number].expr for number in active]
-        exprs = share_scalars(exprs, self._space)
-        for number, expr in zip(active, exprs[len(summands) :], strict=True):
-            steps[number] = replace(steps[number], expr=expr)
+        active = {n: s for n, s in enumerate(steps) if isinstance(s, Definition) and self._active[s.slots].all()}
+        exprs = share_scalars([expr for expr, _ in summands] + [step.expr for step in active.values()], self._space)
+        for (number, step), expr in zip(active.items(), exprs[len(summands) :], strict=True):
+            steps[number] = replace(step, expr=expr)
         return [(expr, rows) for expr, (_, rows) in zip(exprs, summands, strict=False)]
 
     def build(self, factors: Iterable[Summand], always_fresh: np.ndarray) -> Objective:

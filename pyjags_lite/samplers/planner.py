@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from pyjags_lite.samplers import (
 from pyjags_lite.samplers.conditional import shares
 from pyjags_lite.samplers.neighbourhood import Neighbourhood
 from pyjags_lite.samplers.update import Declined, Update
+from pyjags_lite.samplers.wide_counts import occasional
 from pyjags_lite.symbolic.batches import number_distinct, split_rows
 
 
@@ -91,28 +92,31 @@ def balance(updates: list[Update], state: State) -> None:
     together.share_with(state, sum(update.work(state) for update in others))
 
 
-def automatic_updates(joint: Joint) -> list[Update]:
+def automatic_updates(joint: Joint, wide_counts: Sequence[int]) -> list[Update]:
     """Sum out what can be, move what is smooth by its gradient, and leave the rest to Gibbs updates."""
     discrete = [free for free in joint.free if free.limits is not None]
     summed = summing.propose(joint, discrete)
     for free in discrete:
         summed = summed if isinstance(more := abundance.propose(joint, free, summed), Declined) else more
     block = _without([free for free in joint.free if free.limits is None], nuts.rough_slots(joint))
+    narrow = np.ones(joint.graph.space.slots.size, bool)
+    narrow[list(wide_counts)] = False
+    counts = _without(discrete, narrow)
     updates: list[Update] = []
-    if left := _without(discrete, _marked(joint, summed.free)):
+    if left := _without(discrete, _marked(joint, [*summed.free, *counts])):
         # Discrete neighbours change a node's conditional at every sweep. An exact draw follows that; a metric cannot.
         shaken = joint.dependencies.ancestors(
             joint.dependencies.descendants(*[free.slots for free in left]).nonzero()[0]
         )
         clear = ~joint.dependencies.ancestors(
-            joint.dependencies.descendants(*[free.slots for free in summed.free]).nonzero()[0]
+            joint.dependencies.descendants(*[free.slots for free in [*summed.free, *counts]]).nonzero()[0]
         )
         updates = gibbs_updates(joint, _without(block, ~(shaken & clear)), only_conjugate=True)
         block = _without(block, _marked(joint, [free for update in updates for free in update.moves]))
-    planned = _marked(joint, [*block, *summed.free, *[free for update in updates for free in update.moves]])
+    planned = _marked(joint, [*block, *counts, *summed.free, *[free for update in updates for free in update.moves]])
     updates += gibbs_updates(joint, _without(joint.free, planned))
-    updates = _paired(joint, updates) + _exchanges(joint)
-    if block or summed.free:
-        updates.append(together := nuts.propose(joint, block, summed))
+    updates = _paired(joint, updates) + _exchanges(joint) + list(map(occasional, gibbs_updates(joint, counts)))
+    if block or counts or summed.free:
+        updates.append(together := nuts.propose(joint, block, counts, summed))
         together.alone = len(updates) == 1
     return updates

@@ -10,7 +10,7 @@ import numpy as np
 from pyjags_lite.native.memory import State
 from pyjags_lite.native.program import entry_point
 from pyjags_lite.native.runtime import Packed
-from pyjags_lite.samplers import ascent
+from pyjags_lite.samplers import ascent, target
 from pyjags_lite.samplers import hamiltonian as h
 from pyjags_lite.samplers.metric import Metric, diagonal
 from pyjags_lite.samplers.noncentring import Effects, measured_h, retune
@@ -23,8 +23,8 @@ _PROBES = 64
 class Surface:
     def __init__(self, packed: Packed, effects: list[Effects], state: State) -> None:
         self._packed, self._effects, self._state = packed, effects, state
-        self._plan: h.Plan = packed.record
-        self._values = state.values
+        self._plan: target.Plan = packed.record
+        self._values, self._warps = state.values, state.values[self._plan.warps :]
         self.tuning = state.values[self._plan.tuning : self._plan.tuning + h.TUNING_SIZE]
 
     def _metric_parts(self, rank: int) -> tuple[np.ndarray, ...]:
@@ -53,11 +53,11 @@ class Surface:
     @property
     def warps(self) -> np.ndarray:
         """While there are any, the metric and gradients are in the warped coordinates."""
-        return self._values[self._plan.warps :][: FIELDS * int(self.tuning[h.WARPS])].reshape(-1, FIELDS).T.copy()
+        return self._warps[1 : 1 + FIELDS * int(self._warps[0])].reshape(-1, FIELDS).T.copy()
 
     @warps.setter
     def warps(self, warps: np.ndarray) -> None:
-        self._values[self._plan.warps :][: warps.size], self.tuning[h.WARPS] = warps.T.ravel(), warps.shape[1]
+        self._warps[0], self._warps[1 : 1 + warps.size] = warps.shape[1], warps.T.ravel()
 
     @property
     def position(self) -> np.ndarray:
@@ -81,7 +81,7 @@ class Surface:
         rows = np.zeros((len(positions), 2, self._plan.size))
         rows[:, 0, : self._plan.count] = positions
         with self._unchanged():
-            entry_point(h.gradients, 3)(self._state.address, self._packed.address, rows.ctypes.data, len(rows))
+            entry_point(target.gradients, 3)(self._state.address, self._packed.address, rows.ctypes.data, len(rows))
         return rows[:, 1, : self._plan.count]
 
     def _curvatures(self, position: np.ndarray, steps: np.ndarray, members: np.ndarray) -> np.ndarray:
@@ -124,6 +124,7 @@ class Surface:
         position = self.position
         slope = abs(np.nan_to_num(self.gradients(position[None])[0]))
         steps = 1e-6 / np.sqrt(1 + slope) + 1e-9 * abs(position)
+        steps[: plan.counts] = 1
         curvature = abs(self._curvatures(position, steps, np.arange(plan.count)[None])[0, 0])
         # Where a slope is straight, curvature says nothing, and a move should gain about one unit.
         self.metric = diagonal(1 / np.sqrt(curvature + np.minimum(slope, 1) ** 2 + 1e-2 / (1 + position**2)))

@@ -13,8 +13,9 @@ from pyjags_lite.native.numba_cache import native_inline
 from pyjags_lite.native.runtime import Pointer
 
 COORDINATE, CENTRE, WIDTH, SKEW, FIELDS = range(5)  # of a warp
+NO_WARPS = np.zeros((FIELDS, 0))
 _SKEWS = np.array([0.2, 0.35, 0.5, 0.65, 0.8, 0.9])
-_CENTRE, _WIDTH = 0.0, 1.5  # in standard deviations; the centre lies towards the flat side
+_WIDTH = 1.5  # in standard deviations
 _CLEAR_BEND = 0.1  # the share of the gradient's scatter that a parabola must explain
 _LEAST_CORRELATION = 0.3
 
@@ -61,20 +62,18 @@ def _correlation(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return (_standardised(a) * _standardised(b)).mean(axis=-2)
 
 
-def fit_warps(draws: np.ndarray, gradients: np.ndarray) -> np.ndarray:
-    """Warps for the coordinates whose gradient they make more nearly a straight line, as a normal density's is.
+def fit_warps(draws: np.ndarray, gradients: np.ndarray, first: int) -> np.ndarray:
+    """Warps for the coordinates, from ``first`` on, whose gradient they make straighter, as a normal density's is.
 
     A coordinate that is tied to others is left alone: a warp would bend a ridge that the metric can follow.
     """
     z = _standardised(draws)
     scatter, parabola = (x - z * (x * z).mean(axis=0) for x in (_standardised(gradients), z * z))
     bend = _correlation(scatter, parabola)
-    chosen = (bend**2 > _CLEAR_BEND + 6 / len(draws)).nonzero()[0]
+    chosen = first + (bend[first:] ** 2 > _CLEAR_BEND + 6 / len(draws)).nonzero()[0]
     draws, gradients, side = draws[:, chosen], gradients[:, chosen], -np.sign(bend[chosen])
     spread, skews = draws.std(axis=0), np.append(0, _SKEWS)[:, None, None]
-    tried = np.array(
-        np.broadcast_arrays(chosen, draws.mean(axis=0) - _CENTRE * side * spread, _WIDTH * spread, skews * side)
-    )
+    tried = np.array(np.broadcast_arrays(chosen, draws.mean(axis=0), _WIDTH * spread, skews * side))
     straightness = -_correlation(*_seen_through(tried, draws, gradients))
     best = straightness.argmax(axis=0)
     kept = ((best > 0) & (straightness.max(axis=0) > _LEAST_CORRELATION)).nonzero()[0]

@@ -1,0 +1,60 @@
+"""Which latent counts are spread so widely that Hamiltonian paths can move them with the continuous nodes.
+
+One at a time, the counts of a population model hold each other and their rates in place. Whether they are large
+shows only in a chain, so a short trial decides.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pyjags_lite.graph.densities import Free
+from pyjags_lite.graph.joint import Joint
+from pyjags_lite.native.numba_cache import native
+from pyjags_lite.native.runtime import Packed, Pointer, Word, call, uniform, unpack, words
+from pyjags_lite.samplers.nuts import rough_slots
+from pyjags_lite.samplers.update import Sweep, Update
+
+TRIAL = 30  # iterations
+_SHARE_SLICED = 0.2
+_LEAST_VARIANCE = 2.0
+_MOST_ROUGHNESS = 1.5  # the variance that rounding adds to a path's energy, for each unit of its step and length
+
+
+def candidates(joint: Joint, updates: Iterable[Update]) -> list[Free]:
+    """The counts that are sliced, and that reach the density through smooth formulas."""
+    sliced = [free for u in updates if u.method == "slice" for free in u.moves if free.limits is not None]
+    rough = rough_slots(joint) if sliced else np.zeros(0, bool)
+    return [free.take(rows) for free in sliced if len(rows := (~rough[free.slots]).nonzero()[0])]
+
+
+def choose(groups: list[Free], trial: np.ndarray) -> list[int]:
+    """Slots, from the groups' values as (iteration, chain, node). A path that meets a limit is lost."""
+    lower, upper = np.hstack([free.limits for free in groups if free.limits is not None])
+    variance = (np.diff(trial, axis=0) ** 2).mean(axis=(0, 1)) / 2  # given all the other nodes
+    clear = (trial.min(axis=(0, 1)) > lower + 1) & (trial.max(axis=(0, 1)) < upper - 1)
+    wide = clear & (variance > _LEAST_VARIANCE)
+    if 2 * wide.sum() < len(wide) or (1 / (12 * variance[wide])).sum() > _MOST_ROUGHNESS:
+        return []
+    return np.concatenate([free.slots for free in groups])[wide].tolist()
+
+
+class _Occasional(NamedTuple):
+    sweep: Word  # of one update
+
+
+def occasional(update: Update) -> Update:
+    """The same update in a share of the sweeps: it takes wide counts to where they are small, and paths fail."""
+    reason = f"{update.reason}; it runs in {_SHARE_SLICED:.0%} of the sweeps"
+    return replace(update, reason=reason, function=_sometimes, plan=Packed(_Occasional(Sweep([update]))))
+
+
+@native
+def _sometimes(state: Pointer, address: int) -> None:
+    if uniform(state) < _SHARE_SLICED:
+        sweep = words(unpack(address, _Occasional).sweep)
+        call(sweep[0], state, sweep[1])

@@ -1,0 +1,80 @@
+"""Large latent counts, moved by Hamiltonian paths."""
+
+import pickle
+
+import numpy as np
+import pytest
+from sampler_harness import Calibration, Exact, between, fit, plan_of
+from scipy import stats
+
+from pyjags_lite.samplers import planner
+
+WIDE = "the counts are large enough"
+POPULATION = "s ~ dbeta(8, 6)  n ~ dpois(rate)  m ~ dbin(s, n)  y ~ dnorm(n + m, 0.04)  z ~ dpois(m)"
+CASE = Exact(
+    POPULATION,
+    {"rate": 40, "y": 70, "z": 21},
+    {"n": np.arange(90), "m": np.arange(70), "s": between(0, 1)},
+    lambda n, m, s: (
+        stats.beta.logpdf(s, 8, 6)
+        + stats.poisson.logpmf(n, 40)
+        + stats.binom.logpmf(m, n, s)
+        + stats.norm.logpdf(70, n + m, 5)
+        + stats.poisson.logpmf(21, m)
+    ),
+    WIDE,
+    n_iter=100_000,
+)
+
+
+@pytest.fixture
+def without_slices(monkeypatch):
+    """So that an exact update beside the paths cannot hide a fault in them."""
+    plan = planner.automatic_updates
+    monkeypatch.setattr(
+        planner, "automatic_updates", lambda *both: [u for u in plan(*both) if "of the sweeps" not in u.reason]
+    )
+
+
+def test_the_whole_plan_is_exact():
+    CASE.check("auto")
+
+
+def test_the_paths_alone_are_exact(without_slices):
+    assert "slice" not in plan_of(CASE.check("auto"))
+
+
+def test_counts_stay_within_their_limits(without_slices):
+    Exact(
+        "n ~ dpois(100) T(72, 128)  y ~ dnorm(n, 1e-6)",
+        {"y": 100},
+        {"n": np.arange(72, 129)},
+        lambda n: stats.poisson.logpmf(n, 100),
+        WIDE,
+        quantiles=(0.001, 0.5, 0.998),
+    ).check("auto")
+
+
+def test_ranks_are_uniform(without_slices):
+    def simulate(g, replicates):
+        s, n = g.beta(20, 20, replicates), g.poisson(900, replicates)
+        m = g.binomial(n, s)
+        return {"s": s, "n": n, "m": m}, {"y": g.normal(n + m, 40)}
+
+    code = "s[r] ~ dbeta(20, 20)  n[r] ~ dpois(900)  m[r] ~ dbin(s[r], n[r])  y[r] ~ dnorm(n[r] + m[r], 1 / 1600)"
+    Calibration(code, simulate, WIDE).check("auto")
+
+
+@pytest.mark.parametrize(
+    ("code", "data"),
+    [(POPULATION, {"rate": 2, "y": 3, "z": 1}), ("n ~ dpois(90)  y ~ dnorm(step(n - 90), 1)", {"y": 1})],
+    ids=["small counts", "a comparison"],
+)
+def test_it_declines(code, data):
+    assert WIDE not in plan_of(fit(code, data, "auto", "slice"))
+
+
+def test_a_copy_continues_exactly():
+    model = fit(POPULATION, CASE.data, "auto", WIDE)
+    copy = pickle.loads(pickle.dumps(model))
+    np.testing.assert_array_equal(copy.sample(["n", "s"], 50).draws, model.sample(["n", "s"], 50).draws)
