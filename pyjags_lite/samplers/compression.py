@@ -144,7 +144,8 @@ def in_runs(expr: Expr, rows: int) -> Expr:
 
     def gathers(order: np.ndarray | slice) -> float:
         gaps = [np.diff(table[order]) for table in tables]
-        return sum(min(np.count_nonzero(gap), np.count_nonzero(gap != 1), rows / _RUN) for gap in gaps) * _RUN / rows
+        cuts = np.array([[np.count_nonzero(gap), np.count_nonzero(gap != 1)] for gap in gaps]).reshape(-1, 2)
+        return np.minimum(cuts.min(axis=1) * _RUN / rows, 1).sum()
 
     least, best = gathers(slice(None)) - 0.5, None
     for table in tables[:_MOST_ORDERS] if least > 0 else ():

@@ -7,7 +7,7 @@ import pytest
 from sampler_harness import Calibration, Exact, between, fit, plan_of
 from scipy import stats
 
-from pyjags_lite.samplers import planner
+from pyjags_lite.samplers import planner, wide_counts
 
 WIDE = "the counts are large enough"
 POPULATION = "s ~ dbeta(8, 6)  n ~ dpois(rate)  m ~ dbin(s, n)  y ~ dnorm(n + m, 0.04)  z ~ dpois(m)"
@@ -42,6 +42,19 @@ def test_the_whole_plan_is_exact():
 
 def test_the_paths_alone_are_exact(without_slices):
     assert "slice" not in plan_of(CASE.check("auto"))
+
+
+def test_a_narrow_count_is_exact_too(without_slices, monkeypatch):
+    """Here the density changes much within a step, so the law of the fractions matters."""
+    monkeypatch.setattr(wide_counts, "_LEAST_VARIANCE", 0)
+    Exact(
+        "n ~ dpois(50)  y ~ dnorm(n, 1.5)",
+        {"y": 50.3},
+        {"n": np.arange(40, 60)},
+        lambda n: stats.poisson.logpmf(n, 50) - 0.75 * (n - 50.3) ** 2,
+        WIDE,
+        n_iter=200_000,
+    ).check("auto")
 
 
 def test_counts_stay_within_their_limits(without_slices):
