@@ -17,7 +17,16 @@ from pyjags_lite.formats.disk import FilePath
 from pyjags_lite.graph.view import GraphView
 from pyjags_lite.posterior.samples import Samples
 from pyjags_lite.runs import remote, saving, until
-from pyjags_lite.runs.arguments import Names, at_least, draw_count, file_path, inits_by_chain, monitored, whole
+from pyjags_lite.runs.arguments import (
+    Names,
+    at_least,
+    chains_for,
+    draw_count,
+    file_path,
+    inits_by_chain,
+    monitored,
+    whole,
+)
 from pyjags_lite.runs.checkpoints import Checkpoint, Request
 from pyjags_lite.runs.moments import Moments, accumulate
 from pyjags_lite.runs.runner import Runner
@@ -204,13 +213,17 @@ def jags_model(
     model: FilePath,
     data: Any = None,
     inits: Any = None,
-    n_chains: int = 4,
+    n_chains: int | None = None,
     n_adapt: int = 1000,
     seed: int | None = None,
     samplers: str = "auto",
 ) -> Model:
-    """Compile a model, given as its text or its path, then start its chains and adapt them."""
+    """Compile a model, given as its text or its path, then start its chains and adapt them.
+
+    Without ``n_chains`` there are 4 chains, or one for each set in a list of ``inits``.
+    """
     n_adapt = whole("n_adapt", n_adapt)
+    inits, n_chains = chains_for(inits, n_chains)
     compiled = Model(model, data, n_chains, seed, samplers)
     compiled.initialize(inits)
     compiled.adapt(n_adapt)

@@ -16,7 +16,7 @@ from pyjags_lite.formats.disk import FilePath
 from pyjags_lite.model import MAX_CHAINS, jags_model
 from pyjags_lite.posterior.samples import Samples
 from pyjags_lite.runs import remote
-from pyjags_lite.runs.arguments import Names, draw_count, inits_by_chain, monitored, whole
+from pyjags_lite.runs.arguments import Names, chains_for, draw_count, inits_by_chain, monitored, whole
 from pyjags_lite.syntax import parse, read_model
 
 
@@ -29,7 +29,7 @@ def fit_many(
     thin: int = 1,
     *,
     inits: Any = None,
-    n_chains: int = 4,
+    n_chains: int | None = None,
     n_adapt: int = 1000,
     seed: int | None = None,
     samplers: str = "auto",
@@ -47,6 +47,7 @@ def fit_many(
     remote.check_executor(executor)
     draw_count(n_iter, thin)
     parse(code := read_model(model))
+    inits, n_chains = chains_for(inits, n_chains)
     n_chains = whole("n_chains", n_chains, 1, MAX_CHAINS)
     # Files are read, and inits called, here: a worker may see neither.
     sets = [(as_values(data), inits_by_chain(inits, n_chains)) for data in datasets]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import gc
+import io
 import os
 import sys
 import warnings
@@ -26,6 +27,8 @@ def report(error: JagsError) -> None:
 def exit_status(program: Callable[[], int | None]) -> int:
     """Run a program, and turn what a user can cause into a message and a status."""
     atexit.register(gc.freeze)  # or Python spends 0.15 s collecting the objects of Numba and SciPy as it ends
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label may have letters that the terminal lacks
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: complain(f"WARNING: {message}")
         try:

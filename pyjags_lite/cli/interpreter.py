@@ -17,11 +17,11 @@ import numpy as np
 from pyjags_lite.cli.commands import Command, Commands
 from pyjags_lite.cli.console import complain
 from pyjags_lite.cli.recorders import Recorders, write_coda_files, write_list
-from pyjags_lite.cli.sources import names_in, overlay
 from pyjags_lite.engine.chains import FEWEST_FOR_GRADIENTS
 from pyjags_lite.errors import JagsError
 from pyjags_lite.formats import Values, as_values, read_values, write_dump
 from pyjags_lite.formats.disk import cannot, read_text, replacing
+from pyjags_lite.formats.merging import overlay
 from pyjags_lite.model import Model
 from pyjags_lite.syntax import parse, read_model
 
@@ -119,7 +119,7 @@ class Interpreter:
         print(f"   Observed stochastic nodes: {sizes.observed}")
         print(f"   Unobserved stochastic nodes: {sizes.unobserved}")
         print(f"   Total graph size: {sum(sizes)}")
-        if unused := sorted(set(names_in(data)) - set(re.findall(r"[\w.]+", self._code))):
+        if unused := sorted(set(data.names) - set(re.findall(r"[\w.]+", self._code))):
             complain(f"WARNING: Unused variable(s) in data table: {', '.join(unused)}")
 
     def parameters_in(self, path: str, chain: int | None = None) -> None:

@@ -16,6 +16,7 @@ from pyjags_lite.errors import JagsError
 from pyjags_lite.formats.disk import replacing
 from pyjags_lite.model import Model
 from pyjags_lite.posterior import Samples, load_samples, read_coda
+from pyjags_lite.runs.arguments import chains_for
 
 _EXAMPLE = """example:
   pyjags-lite run model.bug --data data.csv --rename ern_mean=ern --data n=81 \\
@@ -76,8 +77,7 @@ def graph(options: argparse.Namespace) -> None:
 
 
 def _started(options: argparse.Namespace) -> Model:
-    inits = options.inits[0] if len(options.inits) == 1 else options.inits or None
-    n_chains = options.chains or (len(inits) if isinstance(inits, list) else 4)
+    inits, n_chains = chains_for(options.inits[0] if len(options.inits) == 1 else options.inits or None, options.chains)
     model = Model(options.model, gather(options.data, options.rename), n_chains, options.seed, options.samplers)
     model.initialize(inits)
     return model
@@ -126,7 +126,7 @@ def _plots(text: str) -> list[str]:
 def _model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, help="a file in the BUGS language")
     add = parser.add_argument_group("data").add_argument
-    source = "a file (CSV, TSV, JSON, R dump, WinBUGS) or NAME=VALUE, such as n=81; repeatable"
+    source = "a file (CSV, TSV, JSON, R dump, WinBUGS) or NAME=VALUE, such as n=81 or n=81,k=3; repeatable"
     add("--data", action="append", default=[], metavar="SOURCE", help=source)
     add("--rename", action="append", default=[], metavar="OLD=NEW", help="the model's name for a column; repeatable")
 
@@ -134,7 +134,7 @@ def _model_options(parser: argparse.ArgumentParser) -> None:
 def _chain_options(parser: argparse.ArgumentParser, adapt: int) -> None:
     add = parser.add_argument_group("chains").add_argument
     add("--inits", action="append", default=[], metavar="FILE", help="initial values: once for all, or once a chain")
-    add("--chains", type=_at_least(1), metavar="N", help="how many (default: 4, or one for each of several --inits)")
+    add("--chains", type=_at_least(1), metavar="N", help="how many (default: 4, or one for each set of --inits)")
     add("--adapt", type=_at_least(0), default=adapt, metavar="N", help="tuning iterations (default: %(default)s)")
     add("--seed", type=_at_least(0), metavar="N", help="makes the run repeatable")
     add("--samplers", choices=("auto", "gibbs"), default="auto", help="gibbs uses no gradients (default: auto)")

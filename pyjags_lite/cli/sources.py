@@ -9,65 +9,25 @@ from collections.abc import Iterable, Sequence
 
 from pyjags_lite.errors import DataError, did_you_mean
 from pyjags_lite.formats import Values, as_values, read_values
+from pyjags_lite.formats.merging import merged, overlay
 
-_ASSIGNMENT = re.compile(r"\s*([A-Za-z.][\w.]*)\s*=(.*)", re.DOTALL)
+_NAME_AND_SIGN = r"\s*[A-Za-z.][\w.]*\s*="
 _AS_JSON = {"NA": "null", "None": "null", "TRUE": "true", "FALSE": "false", "Inf": "Infinity"}
-
-
-def names_in(values: Values) -> list[str]:
-    return [*values.arrays, *values.unusable]
-
-
-def copy_item(source: Values, name: str, target: Values, new_name: str) -> None:
-    target.refuse(new_name, source.unusable.get(name, ""))  # also forgets what the name held before
-    if name in source.arrays:
-        del target.unusable[new_name]
-        target.arrays[new_name] = source.arrays[name]
-    if name in source.labels:
-        target.labels[new_name] = source.labels[name]
-    if name in source.ordered:
-        target.ordered.add(new_name)
-
-
-def overlay(target: Values, source: Values) -> list[str]:
-    """Add the source's items to the target, and return the names that they replace."""
-    replaced = [name for name in names_in(source) if name in target.arrays or name in target.unusable]
-    for name in names_in(source):
-        copy_item(source, name, target, name)
-    target.rng |= source.rng
-    return replaced
 
 
 def gather(sources: Sequence[str], renamings: Iterable[str] = ()) -> Values:
     """The data of ``--data`` and ``--rename``. A name that two files give differently is an error if it is used."""
-    new_names, data, seen = dict(map(_renaming, renamings)), Values(), set()
-    origins: dict[str, str] = {}
-    typed = [source for source in sources if _ASSIGNMENT.fullmatch(source) and not os.path.exists(source)]
-    for path in (source for source in sources if source not in typed):
-        values = read_values(path)
-        seen.update(names_in(values))
-        for name in names_in(values):
-            new_name, origin = new_names.get(name, name), f"{name} in {path}"
-            if new_name not in origins:
-                copy_item(values, name, data, new_name)
-            elif not _same(values, name, data, new_name):
-                data.refuse(new_name, f"{origins[new_name]} and {origin} both give {new_name}\nRename or remove one.")
-            origins.setdefault(new_name, origin)
+    new_names = dict(map(_renaming, renamings))
+    typed = [source for source in sources if re.match(_NAME_AND_SIGN, source) and not os.path.exists(source)]
+    files = [(path, read_values(path)) for path in sources if path not in typed]
+    data, seen = merged(files, new_names), {name for _, values in files for name in values.names}
     for name in new_names.keys() - seen:
         held = ", ".join(sorted(seen)[:40]) or "nothing"
         cure = f"{did_you_mean(name, seen)}Write --rename OLD=NEW. The files hold {held}."
         raise DataError(f"cannot rename {name}: no data file has it", cure=cure)
     for source in typed:
-        overlay(data, _typed_value(source))
+        overlay(data, _typed_values(source))
     return data
-
-
-def _same(one: Values, name: str, other: Values, other_name: str) -> bool:
-    if name not in one.arrays or other_name not in other.arrays:
-        return False
-    first, second = one.arrays[name], other.arrays[other_name]
-    same_labels = one.labels.get(name) == other.labels.get(other_name)
-    return same_labels and first.shape == second.shape and first.tobytes() == second.tobytes()
 
 
 def _renaming(text: str) -> tuple[str, str]:
@@ -77,12 +37,21 @@ def _renaming(text: str) -> tuple[str, str]:
     return old, new
 
 
-def _typed_value(source: str) -> Values:
-    name, _, text = (part.strip() for part in source.partition("="))
+def _typed_values(source: str) -> Values:
+    """No value holds an equals sign, so a comma before ``name=`` can only begin another item."""
+    items: dict[str, object] = {}
+    for item in re.split(rf",(?={_NAME_AND_SIGN})", source):
+        name, _, text = (part.strip() for part in item.partition("="))
+        if name in items:
+            raise DataError(f"--data {source:.80} gives {name} twice", cure="Remove one.")
+        items[name] = _typed_value(name, text)
+    return as_values(items, "--data")
+
+
+def _typed_value(name: str, text: str) -> object:
     as_json = re.sub(r"[A-Za-z]+", lambda word: _AS_JSON.get(word[0], word[0]), text)
     try:
-        value = json.loads(re.sub(r"(?<!\d)\.(?=\d)", "0.", as_json))
+        return json.loads(re.sub(r"(?<!\d)\.(?=\d)", "0.", as_json))
     except (ValueError, RecursionError):
         cure = f"Give a number, NA or a list, as in {name}=0.5 or '{name}=[1, 2, NA]'."
-        raise DataError(f"cannot understand --data {source:.80}", cure=cure) from None
-    return as_values({name: value}, "--data")
+        raise DataError(f"cannot understand --data {name}={text:.80}", cure=cure) from None

@@ -11,6 +11,7 @@ from pyjags_lite.errors import DataError, did_you_mean
 from pyjags_lite.fitted.rewriting import ancestry, subscripted_by
 from pyjags_lite.formats import as_values
 from pyjags_lite.graph.labels import Coding, recode
+from pyjags_lite.graph.stacking import stack_as_fitted
 from pyjags_lite.graph.statements import Nested, names_in, references
 from pyjags_lite.posterior.checks import listed
 from pyjags_lite.syntax import tree
@@ -18,9 +19,9 @@ from pyjags_lite.syntax import tree
 
 def changes(data: Any, coding: Coding, relations: Sequence[Nested]) -> dict[str, np.ndarray]:
     """The arrays that the model uses and that differ from the fitted ones, with labels in the fitted coding."""
-    values = as_values(data, "new data")
+    values = stack_as_fitted(relations, coding.arrays, as_values(data, "new data"))
     known = names_in(relations)
-    given = [*values.arrays, *values.unusable]
+    given = values.names
     lacking = (known & set(coding.arrays)) - set(given)
     for name in given:
         hint = "" if name in known or name in coding.arrays else did_you_mean(name, lacking)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from pyjags_lite.formats.values import NUMERAL, Values
 
 MISSING = frozenset({"", "NA", "NaN", "nan", "#N/A", "<NA>"})
+TOTAL = re.compile(r"(grand )?totals?:?|sum|mean|average", re.IGNORECASE)
 
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 _MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -28,7 +29,7 @@ def add_columns(values: Values, columns: Sequence[_Column], lines: Sequence[int]
             row, reason = problem
             values.refuse(name, f"{path}: line {lines[row]}, column {name} is {cells[row]!r:.60}, {reason}")
         else:
-            values.add(name, _convert(cells), path, partial(_place, name, lines))
+            values.add(name, convert(cells), path, partial(_place, name, lines))
 
 
 def _place(name: str, lines: Sequence[int], row: int) -> str:
@@ -71,7 +72,7 @@ def _unclear_mark(cells: Sequence[str], marks: set[str], delimiter: str) -> tupl
     return None
 
 
-def _convert(cells: Sequence[str]) -> np.ndarray:
+def convert(cells: Sequence[str]) -> np.ndarray:
     """Floats if every cell is a number. Otherwise objects, for ``Values`` to take as labels or to refuse."""
     if all(cell in MISSING or cell.lower() in _BOOLEANS for cell in cells):
         return np.array([_BOOLEANS.get(cell.lower(), math.nan) for cell in cells])
@@ -79,9 +80,11 @@ def _convert(cells: Sequence[str]) -> np.ndarray:
     if "_" not in text:  # Python alone reads 1_2 as twelve
         with contextlib.suppress(ValueError):
             return np.array(cells, float)
-        numerals = ["nan" if cell in MISSING else cell for cell in cells]
+        numerals: Iterable[str] = ("nan" if cell in MISSING else cell for cell in cells)  # lazy: a label ends it
         if "," in text or "\N{MINUS SIGN}" in text:
-            numerals = [cell.replace(",", ".").replace("\N{MINUS SIGN}", "-") for cell in numerals]
+            numerals = (cell.replace(",", ".").replace("\N{MINUS SIGN}", "-") for cell in numerals)
         with contextlib.suppress(ValueError):
-            return np.array(numerals, float)
-    return np.array([None if cell in MISSING else cell.replace("\N{MINUS SIGN}", "-") for cell in cells], dtype=object)
+            return np.fromiter(map(float, numerals), float)
+    if "\N{MINUS SIGN}" in text:
+        cells = [cell.replace("\N{MINUS SIGN}", "-") for cell in cells]
+    return np.array([None if cell in MISSING else cell for cell in cells], dtype=object)

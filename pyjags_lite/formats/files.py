@@ -18,6 +18,7 @@ from pyjags_lite.formats.values import Values
 
 _PREAMBLE = r"(?:\s++|#.*+|(?s:/\*.*?\*/))*+"
 _R_START = re.compile(_PREAMBLE + r"""(?:["'`]?[\w.]+["'`]?\s*(?:<-|=)|(?:list|structure)\s*\(|\Z)""")
+_LIST_START = re.compile(r"\n[^\S\n]*list\s*\(")
 _TITLE_ABOVE_LIST = re.compile(r"(?:[^\n<=(]*+\n)+?(?=[ \t]*list\s*\()")
 
 
@@ -57,16 +58,29 @@ def _read(path: str, as_rows: bool) -> list[Values]:
         return read_json(text, path, as_rows)
     if not text or text.isspace():
         warnings.warn(f"{path} is empty", JagsWarning, stacklevel=3)  # no error: scripts for JAGS load empty files
-    if "list" in text and (title := _TITLE_ABOVE_LIST.match(text)):
+    if "list" in text and (title := _TITLE_ABOVE_LIST.match(text)) and not HEADER.search(title[0]):
         text = "\n" * title[0].count("\n") + text[title.end() :]
-    if "[" in text and (header := HEADER.search(text)):
-        above = text[: header.start()]
-        sets = _read_r(above, path) if re.search(r"<-|list\s*\(", re.sub("#.*", "", above)) else [Values()]
-        read_rectangular(text, header.start(), path, sets[-1])
-        return sets
+    if "[" in text and HEADER.search(text):
+        return _read_lists_and_tables(text, path)
     if suffix in (".r", ".rdump", ".dump") or (_R_START.match(text) and not text.startswith("sep=")) or "<-" in text:
         return _read_r(text, path)
     return [read_table(text, path)]
+
+
+def _read_lists_and_tables(text: str, path: str) -> list[Values]:
+    """A table joins the list above it or, if there is none, the list below."""
+    if not (header := HEADER.search(text)):
+        return _read_r(text, path)
+    above, below = text[: header.start()], []
+    if start := _LIST_START.search(text, header.end()):
+        text, rest = text[: start.start()], text[start.start() :]
+        below = _read_lists_and_tables("\n" * text.count("\n") + rest, path)  # the padding keeps the line numbers
+    if re.search(r"<-|list\s*\(", re.sub("#.*", "", above)):
+        sets = _read_r(above, path)
+    else:
+        sets, below = below[:1] or [Values()], below[1:]
+    read_rectangular(text, header.start(), path, sets[-1])
+    return sets + below
 
 
 def _read_r(text: str, path: str) -> list[Values]:

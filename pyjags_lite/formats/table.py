@@ -11,18 +11,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from pyjags_lite.errors import DataError
-from pyjags_lite.formats.columns import MISSING, add_columns
+from pyjags_lite.formats.columns import MISSING, TOTAL, add_columns
+from pyjags_lite.formats.regular import read_regular
 from pyjags_lite.formats.values import NUMERAL, Values
 from pyjags_lite.syntax.collector import collector_paused
 
 _DELIMITERS = "\t;,| "  # in order of preference: commas and spaces also occur inside cells
 _MAY_PAD = ' \t\v\f"'  # a quoted cell may end in a line break
 _SAMPLE_ROWS = 200
-_NAME = re.compile(r"[A-Za-z][\w.]*")
-_SUMMARY = re.compile(r"(grand )?totals?:?|sum|mean|average", re.IGNORECASE)
+_NAME = re.compile(r"[A-Za-z][\w.]*(?:\[, *\d+\])?")
+_BARE_SUBSCRIPT = re.compile(r"(?<![^,\n]) *([A-Za-z][\w.]*\[, *\d+\]) *(?=[,\n])")  # y[,1], typed without quotes
 
 
 class _Row(NamedTuple):
@@ -66,16 +65,17 @@ class _Rows:
 def read_table(text: str, path: str) -> Values:
     """A vector for each named column."""
     text = re.sub(r"\Asep=.\n", "\n", text)  # Excel's hint
+    if "[," in text:
+        text = _BARE_SUBSCRIPT.sub(r'"\1"', text)
     delimiter = _delimiter(text, path)
     if not (sample := _rows(text, delimiter, path, _SAMPLE_ROWS).filled()):
         raise DataError(f"{path} is empty")
     start = _header_position(list(sample))
-    header, values = sample.row(start), Values()
-    if start + 1 < len(sample) and (numbers := _plain_numbers(text, header, delimiter)) is not None:
-        for name, column in zip(_column_names(header, path), numbers.T, strict=False):
-            if name:
-                values.add(name, column, path)
-        return values
+    header = sample.row(start)
+    if first := sample.after(start):
+        below = text.split("\n", first.lines[0] - 1)[-1]
+        if values := read_regular(below, _column_names(header, path), first.cells, delimiter):
+            return values
     rows = _rows(text, delimiter, path)
     if not (body := rows.filled().after(start)):
         raise DataError(f"{path} has no rows below its header, line {header.line}")
@@ -85,20 +85,8 @@ def read_table(text: str, path: str) -> Values:
     _check_widths(body, len(names), header.line, path)
     _check_last_row(body, len(names), path)
     columns = [(name, [cells[place] for cells in body.cells]) for place, name in enumerate(names) if name]
-    add_columns(values, columns, body.lines, delimiter, path)
+    add_columns(values := Values(), columns, body.lines, delimiter, path)
     return values
-
-
-def _plain_numbers(text: str, header: _Row, delimiter: str) -> np.ndarray | None:
-    """(row, column), if all below the header is numbers that leave no doubt. NumPy reads those twice as fast."""
-    if delimiter not in ",\t" or header.extent == 1:
-        return None
-    source = io.StringIO(text.replace(f"{delimiter}NA", f"{delimiter}nan"))
-    try:
-        numbers = np.loadtxt(source, delimiter=delimiter, quotechar='"', comments=None, skiprows=header.line, ndmin=2)
-    except ValueError:
-        return None
-    return numbers if numbers.shape[1] == header.extent else None
 
 
 def _rows(text: str, delimiter: str, path: str, most: int | None = None) -> _Rows:
@@ -235,7 +223,7 @@ def _check_widths(body: _Rows, width: int, header_line: int, path: str) -> None:
 def _check_last_row(body: _Rows, width: int, path: str) -> None:
     last, above = body.row(-1), _Rows(body.lines[:-1], body.cells[:-1])
     label = next((cell for cell in last.cells if cell), "")
-    is_total = _SUMMARY.fullmatch(label) and not any(label in cells for cells in above.cells)
+    is_total = TOTAL.fullmatch(label) and not any(label in cells for cells in above.cells)
     is_note = above and width > 1 and last.extent == 1 and " " in label and not any(row.extent == 1 for row in above)
     if is_total or (is_note and (last.line > above.lines[-1] + 1 or ":" in label)):
         raise DataError(

@@ -37,6 +37,10 @@ class Values:
     unusable: dict[str, str] = field(default_factory=dict)
     rng: dict[str, object] = field(default_factory=dict)
 
+    @property
+    def names(self) -> list[str]:
+        return [*self.arrays, *self.unusable]
+
     def add(self, name: str, value: object, what: str = "data", locate: Locator | None = None) -> None:
         """Convert and store one item. ``what`` and ``locate`` say in messages where it came from."""
         if name.startswith(RNG_PREFIX):
@@ -68,13 +72,18 @@ class Values:
 
 
 def as_values(data: object, what: str = "data") -> Values:
-    """Convert None, a mapping, a DataFrame or a file's path. The arrays are copies."""
+    """Convert None, a mapping, a DataFrame, a file's path, or a list of those with a path. The arrays are copies."""
     if isinstance(data, Values):
         return data
     if isinstance(data, str | os.PathLike):
         from pyjags_lite.formats.files import read_values  # the readers import this module
 
         return read_values(data)
+    if isinstance(data, list | tuple) and any(isinstance(part, str | os.PathLike) for part in data):
+        from pyjags_lite.formats.merging import merged
+
+        titles = [str(part) if isinstance(part, str | os.PathLike) else f"{what}[{i}]" for i, part in enumerate(data)]
+        return merged(zip(titles, [as_values(part, what) for part in data], strict=True), {})
     values = Values()
     for name, value in _items(data, what):
         values.add(str(name), value, what)
@@ -168,6 +177,9 @@ def _uneven_rows(name: str, value: Any) -> str:
 
 
 def _encode_cells(name: str, cells: Sequence[Any], locate: Locator) -> tuple[np.ndarray, tuple[str, ...] | None]:
+    if labels := _plain_labels(cells):
+        codes = {label: code for code, label in enumerate(labels, 1)}
+        return np.array(list(map(codes.get, cells)), float), labels
     pandas = sys.modules.get("pandas")
     array = np.full(len(cells), np.nan)
     words: dict[int, str] = {}
@@ -184,6 +196,14 @@ def _encode_cells(name: str, cells: Sequence[Any], locate: Locator) -> tuple[np.
     codes = {label: code for code, label in enumerate(labels, 1)}
     array[list(words)] = [codes[word] for word in words.values()]
     return array, labels
+
+
+def _plain_labels(cells: Sequence[Any]) -> tuple[str, ...]:
+    """The sorted labels, if the cells are only words and None. Then none needs a look of its own."""
+    if not set(map(type, cells)) <= {str, type(None)}:
+        return ()
+    labels = tuple(sorted(cell for cell in set(cells) if cell and cell.strip()))
+    return () if any(map(NUMERAL.fullmatch, labels)) else labels
 
 
 def _as_number(cell: Any, position: int, locate: Locator) -> float:

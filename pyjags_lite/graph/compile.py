@@ -90,6 +90,9 @@ def _check_response_is_named(
 def _misnamed(name: str, span: Span, unused: list[str], suspect: str) -> DataError:
     problem = f"{name} is not in the data, but the data have {', '.join(unused[:8])}, which the model does not use"
     cure = f"If {suspect} is {name}, rename it. If {name} is meant to be unobserved, give it in the data as None."
+    if sum(bool(re.fullmatch(rf"{re.escape(name)}[\W_\d]+", other)) for other in unused) > 1:
+        cure = f"Numbered columns are joined only for a matrix, as in {name}[i, j]. Give {name} as one array, "
+        cure += "or as None if it is meant to be unobserved."
     return DataError(problem, span, cure)
 
 

@@ -60,7 +60,7 @@ def _refuse_arithmetic(relations: Sequence[Nested], labels: dict[str, tuple[str,
                 raise DataError(f"{name} holds labels ({shown}), but is used as a number", found.span, cure)
 
 
-def _shared_labels(columns: list[str], values: Values) -> tuple[str, ...]:
+def shared_labels(columns: list[str], values: Values) -> tuple[str, ...]:
     """The orders that users chose come first; other labels follow, sorted."""
     chosen = sorted((name for name in columns if name in values.ordered), key=lambda name: -len(values.labels[name]))
     labels = dict.fromkeys(label for name in chosen for label in values.labels[name])
@@ -87,7 +87,7 @@ def code_labels(relations: Sequence[Nested], values: Values) -> Coding:
                     ]
     for family in families:
         columns = sorted(member for member in family if isinstance(member, str))
-        labels = _shared_labels(columns, values)
+        labels = shared_labels(columns, values)
         coding.dimensions |= {member: labels for member in family if isinstance(member, tuple)}
         for name in columns:
             coding.arrays[name], coding.columns[name] = recode(values.arrays[name], values.labels[name], labels), labels

@@ -12,6 +12,7 @@ from pyjags_lite.errors import DataError, JagsError
 from pyjags_lite.formats import Values, as_values, read_value_sets
 
 Names: TypeAlias = str | Iterable[str] | None
+DEFAULT_CHAINS = 4
 
 
 def whole(name: str, value: Any, least: int = 0, most: int = 10**15) -> int:
@@ -53,13 +54,26 @@ def monitored(names: Any) -> tuple[str, ...] | None:
     return (names,) if isinstance(names, str) else tuple(sorted(map(str, names)))
 
 
+def chains_for(inits: Any, n_chains: int | None) -> tuple[Any, int]:
+    """``inits`` with its file read, and the number of chains: as given, else one for each set, else the default."""
+    inits = _read_if_path(inits)
+    if n_chains is None:
+        n_chains = len(inits) if isinstance(inits, Sequence) and inits else DEFAULT_CHAINS
+    return inits, n_chains
+
+
+def _read_if_path(inits: Any) -> Any:
+    if not isinstance(inits, str | os.PathLike):
+        return inits
+    return sets if len(sets := read_value_sets(inits)) > 1 else sets[0]
+
+
 def inits_by_chain(inits: Any, n_chains: int) -> list[Values]:
     if callable(inits):
         parameters = inspect.signature(inits).parameters.values()
         numbered = any(p.name == "chain" or p.default is p.empty for p in parameters if p.kind is not p.VAR_KEYWORD)
         inits = [inits(chain + 1) if numbered else inits() for chain in range(n_chains)]
-    elif isinstance(inits, str | os.PathLike):
-        inits = sets if len(sets := read_value_sets(inits)) > 1 else sets[0]
+    inits = _read_if_path(inits)
     if isinstance(inits, Mapping) or not isinstance(inits, Sequence):
         return [as_values(inits, "inits")] * n_chains
     if len(inits) != n_chains:

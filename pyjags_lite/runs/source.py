@@ -11,6 +11,7 @@ import numpy as np
 from pyjags_lite.engine.threads import building
 from pyjags_lite.formats import Values
 from pyjags_lite.graph.compile import Compiled, compile_model
+from pyjags_lite.graph.stacking import stack_for_model
 from pyjags_lite.syntax import parse
 
 Packet = tuple[dict[str, Any], dict[str, np.ndarray]]  # a JSON document and named arrays
@@ -39,6 +40,7 @@ class Source:
     @building()
     def compile(self) -> Compiled:
         file = parse(self.code)
+        self.data = stack_for_model(file, self.data)
         compiled = compile_model(file, self.data, self.seed)
         coding = compiled.coding
         if not all(np.array_equal(a, coding.arrays.get(name, ()), equal_nan=True) for name, a in self.derived.items()):

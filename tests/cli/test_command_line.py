@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 from pathlib import Path
@@ -78,6 +79,8 @@ def test_typed_values_override_files():
         (DATA[:-2], "the data have y_mean"),
         ([*DATA, "--rename", "y=y_mean"], "Write --rename OLD=NEW"),
         ([*DATA, "--data", "n=three"], "cannot understand --data n=three"),
+        ([*DATA, "--data", "n=1,2,3"], "cannot understand --data n=1,2,3"),
+        ([*DATA, "--data", "n=1,n=2"], "gives n twice"),
         ([*DATA, "--data", "other.json"], "y_mean in data.csv and y in other.json both give y"),
         ([*DATA, "--data", "none.csv"], "cannot read none.csv"),
         ([*DATA, "--monitor", "mu"], "cannot monitor mu"),
@@ -102,3 +105,21 @@ def test_names_stay_text_in_a_spreadsheet():
     write_coda("in/", ["=1+1", "a"], np.random.default_rng(1).normal(size=(1, 50, 2)), np.arange(1, 51))
     assert main(["summary", "in", "--out", "out"]) == 0
     assert pd.read_csv("out/summary.csv")["name"].tolist() == ["'=1+1", "a"]
+
+
+def test_one_option_may_hold_several_values():
+    np.testing.assert_equal(gather(["a=1,x=[1, 2], n.b = NA"]).arrays, {"a": 1, "x": [1, 2], "n.b": np.nan})
+
+
+def test_the_printed_summary_has_labels_and_a_file_of_inits_sets_the_chains(capsys):
+    Path("inits.json").write_text('[{"m": [[0], [1]]}, {"m": [[1], [0]]}]')
+    assert main(["run", *DATA, "--inits", "inits.json", "--iter", "10"]) == 0
+    heading, columns, first, *_ = capsys.readouterr().out.splitlines()
+    assert "2 chains" in heading and columns.split()[0] == "label" and first.split()[1].startswith("a")
+
+
+def test_labels_are_printed_in_any_encoding(monkeypatch):
+    Path("data.csv").write_text("y_mean,g\n1,été\n2,b\n3,b\n", encoding="utf-8")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), "ascii"))
+    assert main(["run", *DATA, "--iter", "10"]) == 0
+    assert rb"\xe9t\xe9" in written.getvalue()

@@ -10,7 +10,7 @@ from hypothesis.extra import numpy as npst
 from numpy import inf, nan
 
 from pyjags_lite.errors import DataError, JagsWarning
-from pyjags_lite.formats import as_values, read_data, read_value_sets, read_values, write_dump
+from pyjags_lite.formats import as_values, read_data, read_value_sets, read_values, table, write_dump
 from pyjags_lite.formats.rsyntax import parse_numbers
 
 BY_COLUMNS = [[1, 3, 5], [2, 4, 6]]
@@ -194,3 +194,57 @@ def test_a_table_longer_than_the_rows_that_show_its_layout(last, tmp_path):
     path.write_text(f"{path.read_text()}302,0\n")
     with pytest.raises(DataError, match="line 304"):
         read_data(path)
+
+
+LIST, TABLE = "list(n = 2)\n", "y[] # a note\n1\nNA\nEND\n"
+
+
+@pytest.mark.parametrize("text", [TABLE + LIST, f"Data\n{TABLE}\n# sizes\n  {LIST}", f"Data\n{LIST}{TABLE}"])
+def test_a_list_may_be_above_or_below_a_table(saved, text):
+    np.testing.assert_equal(read_data(saved(text)), {"n": 2, "y": [1, nan]})
+
+
+def test_each_list_keeps_the_table_below_it(saved):
+    sets = read_value_sets(saved(LIST + TABLE + LIST + TABLE.replace("NA", "5")))
+    np.testing.assert_equal([values.arrays for values in sets], [{"n": 2, "y": [1, nan]}, {"n": 2, "y": [1, 5]}])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [(TABLE + "list(n = 2 3)", "line 5"), (f"{TABLE}Inits\n{LIST}", "after END"), (LIST + TABLE + LIST, "2 lists")],
+)
+def test_faults_below_a_table(saved, text, message):
+    with pytest.raises(DataError, match=message):
+        read_data(saved(text))
+
+
+def test_several_files_are_joined_and_a_clash_names_both(saved):
+    values = as_values([saved(LIST, "list.txt"), saved(TABLE, "table.txt"), saved("y,n\n3,2", "more.csv"), {"k": 1}])
+    assert list(values.arrays) == ["k"]
+    assert re.match(r"y in .*table.txt and y in .*more.csv both give y", values.unusable["y"])
+    np.testing.assert_equal(as_values([saved(LIST), saved(LIST + TABLE, "both.txt")]).arrays, {"n": 2, "y": [1, nan]})
+
+
+NUMBERS = st.sampled_from(["1", "2.5", "1.200", "", "NA", " 3", '"4"'])
+WORDS = st.sampled_from(["a", "b ", "NATO", "", "NA", '"c"', "TRUE"])
+ODD = st.sampled_from(
+    ['"1,5"', '"a,,b"', ' "a"', "# b", "Total", "Note: c", '"', "1_2", "#N/A", "\ufffd", "\n", " ", "7"]
+)
+
+
+@seeded
+@given(st.lists(st.tuples(WORDS | NUMBERS, NUMBERS, WORDS).map(list), min_size=1, max_size=4), ODD, st.integers(0, 14))
+def test_the_quick_reader_agrees_with_the_careful_one(rows, odd, place):
+    if place < 3 * len(rows):
+        rows[place // 3][place % 3] = odd
+
+    def outcome(delimiter):
+        try:
+            return vars(table.read_table("\n".join(map(delimiter.join, ["xyz", *rows])), "data.csv"))
+        except DataError as error:
+            return str(error)
+
+    quick = list(map(outcome, ",\t"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(table, "read_regular", lambda *_: None)
+        np.testing.assert_equal(quick, list(map(outcome, ",\t")))

@@ -127,5 +127,5 @@ def test_monitoring_a_criterion_points_to_its_method(name):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("count", ["k", "trunc(u)"])
 def test_bounds_overflow_in_silence(count):
-    body = f"k ~ dbin(0.5, 20)  u ~ dunif(0, 20)  s ~ dgamma(1, 1)  y ~ dnorm({count} / s, 1)"
+    body = f"k ~ dbin(0.5, 20)  u ~ dunif(0, 20)  s ~ dbeta(1, 1)  y ~ dnorm(0, ({count} + 5) / s)"
     Model(f"model {{ {body} }}", {"y": 1}, seed=1).samplers()

@@ -209,3 +209,12 @@ def test_sampling_until_the_time_is_up(seconds):
 
 def test_sampling_until_gives_up_on_constants():
     assert "cannot be judged" in repr(jags_model(MEAN, {"y": [1, 2]}).sample_until("y"))
+
+
+@pytest.mark.parametrize(("inits", "count"), [(None, 4), ({"a": 1}, 4), (lambda: {}, 4), ([{}], 1), ([{}] * 3, 3)])
+def test_a_list_of_inits_sets_the_number_of_chains_unless_that_is_given(inits, count):
+    code = "model { a ~ dnorm(0, 1) }"
+    assert jags_model(code, inits=inits, n_adapt=0, seed=1).n_chains == count
+    if count != 4:
+        with pytest.raises(JagsError, match="initial values for 4 chains"):
+            jags_model(code, inits=inits, n_chains=4)
