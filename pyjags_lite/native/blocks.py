@@ -31,6 +31,11 @@ def _lanes(builder: Any, vector: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(ir.IntType(32), BLOCK), lanes))
 
 
+def _broadcast(builder: Any, value: Any) -> Any:
+    empty = ir.VectorType(value.type, BLOCK)(ir.Undefined)
+    return _lanes(builder, builder.insert_element(empty, value, ir.IntType(32)(0)), [0] * BLOCK)
+
+
 @intrinsic
 def dot(_: Any, a: Any, b: Any, size: Any) -> Any:
     def generate(context: Any, builder: Any, __: Any, arguments: Any) -> Any:
@@ -63,7 +68,7 @@ def add_scaled(_: Any, out: Any, scale: Any, x: Any, size: Any) -> Any:
 
     def generate(context: Any, builder: Any, __: Any, arguments: Any) -> Any:
         out, scale, x, size = arguments
-        factor = _lanes(builder, builder.insert_element(_VECTOR(ir.Undefined), scale, ir.IntType(32)(0)), [0] * BLOCK)
+        factor = _broadcast(builder, scale)
         _elementwise(
             builder,
             out,
@@ -92,3 +97,32 @@ def copy(_: Any, out: Any, x: Any, size: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(out, x, types.int64), generate
+
+
+@intrinsic
+def clear(_: Any, out: Any, size: Any) -> Any:
+    def generate(context: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        _elementwise(builder, arguments[0], [], arguments[1], lambda: _VECTOR([0.0] * BLOCK))
+        return context.get_dummy_value()
+
+    return types.void(out, types.int64), generate
+
+
+@intrinsic
+def rotate(_: Any, a: Any, b: Any, cosine: Any, sine: Any, size: Any) -> Any:
+    """a, b = cosine * a + sine * b, cosine * b - sine * a"""
+
+    def generate(context: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        cosine, sine = (_broadcast(builder, value) for value in arguments[2:4])
+
+        def body(block: Any) -> None:
+            places = [block(pointer) for pointer in arguments[:2]]
+            a, b = (builder.load(place, align=8) for place in places)
+            for place, join, own, other in zip(places, (builder.fadd, builder.fsub), (a, b), (b, a), strict=True):
+                parts = builder.fmul(cosine, own, flags=_FLAGS), builder.fmul(sine, other, flags=_FLAGS)
+                builder.store(join(*parts, flags=_FLAGS), place, align=8)
+
+        _each_block(builder, arguments[4], body)
+        return context.get_dummy_value()
+
+    return types.void(a, b, types.float64, types.float64, types.int64), generate

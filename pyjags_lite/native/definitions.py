@@ -84,6 +84,7 @@ class RoutineCall:
     size: int
     span: Span | None = None
     level: PerRow = 0
+    extra_work: float = 0  # for each row, where the sizes of the blocks do not show it
 
     @property
     def rows(self) -> int:
@@ -100,7 +101,7 @@ class RoutineCall:
         return replace(self, inputs=self.inputs[rows], slots=self.slots[rows], level=take_rows(self.level, rows))
 
     def instruction(self, stage: PerRow = 0) -> Invocation:
-        work = 20 + self.input_count + self.output_count
+        work = 20 + self.input_count + self.output_count + self.extra_work
         return Invocation(self.routine.forward, self.inputs, self.slots, self.size, work, self.level, stage)
 
 

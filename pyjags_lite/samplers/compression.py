@@ -44,7 +44,7 @@ def merge_rows(term: Term, space: Workspace) -> Term:
     return Term(coefficient, take(atom, representatives(labels, count)), count)
 
 
-def _as_square(atom: Expr) -> tuple[Expr, Expr] | None:
+def as_square(atom: Expr) -> tuple[Expr, Expr] | None:
     if atom.op is ops.square:
         return ONE, atom.args[0]
     for scale, other in (atom.args, atom.args[::-1]) if atom.op is ops.mul else ():
@@ -59,9 +59,7 @@ def reduce_squares(term: Term) -> Term:
     Unlike sums of cross products, this loses no digits when the data have a large mean.
     """
     coefficient, atom, rows = term
-    found = (
-        _as_square(atom) if rows > _FEWEST_ROWS_SAVED and coefficient.known and coefficient.facts.high <= 0 else None
-    )
+    found = as_square(atom) if rows > _FEWEST_ROWS_SAVED and coefficient.known and coefficient.facts.high <= 0 else None
     if found is None:
         return term
     scale, form = found[0], split_terms(found[1], unknown_nodes(found[1]))

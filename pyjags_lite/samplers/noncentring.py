@@ -120,9 +120,7 @@ def find_effects(joint: Joint, block: Sequence[Free], summed: Sequence[Free]) ->
     No change of variables may read a node that is ``summed`` out: its last draw would steer the move, and bias it.
     """
     moved = joint.dependencies.descendants(*[free.slots for free in block])
-    absent = np.zeros_like(moved)
-    for free in summed:
-        absent[free.slots] = True
+    absent = joint.dependencies.descendants(*[free.slots for free in summed])
     priors = [
         prior
         for free in sorted(block, key=lambda free: -len(free.slots))[:_MOST_GROUPS]

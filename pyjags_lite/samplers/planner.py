@@ -17,6 +17,7 @@ from pyjags_lite.samplers import (
     enumeration,
     exchange,
     indicators,
+    normal_block,
     nuts,
     slicing,
     summing,
@@ -116,6 +117,8 @@ def automatic_updates(joint: Joint, wide_counts: Sequence[int]) -> list[Update]:
     planned = _marked(joint, [*block, *counts, *summed.free, *[free for update in updates for free in update.moves]])
     updates += gibbs_updates(joint, _without(joint.free, planned))
     updates = _paired(joint, updates) + _exchanges(joint) + list(map(occasional, gibbs_updates(joint, counts)))
+    if not isinstance(more := normal_block.propose(joint, block, summed), Declined):
+        summed, block = more, _without(block, _marked(joint, more.free))
     if block or counts or summed.free:
         updates.append(together := nuts.propose(joint, block, counts, summed))
         together.alone = len(updates) == 1
