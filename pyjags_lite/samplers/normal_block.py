@@ -128,7 +128,8 @@ def propose(joint: Joint, block: Sequence[Free], summed: Summed) -> Summed | Dec
     reason = "they are jointly normal given the other nodes, and tied to each other"
     redraw = Update("integrated out, then redrawn in one block", reason, moves, givens.redraw, plan)
     factors = [*squares.rest, (load([plan.record.result]), 1)]
-    return Summed(factors, [*summed.free, *moves], [*summed.steps, *space.steps], [*summed.redraws, redraw])
+    steps, redraws = [*summed.steps, *space.steps], [*summed.redraws, redraw]
+    return Summed(factors, [*summed.free, *moves], steps, redraws, summed.partly, summed.stale)
 
 
 def _input_slots(space: Workspace, entries: Sequence[Entries]) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 from pyjags_lite.graph.densities import Free
 from pyjags_lite.graph.joint import Joint
 from pyjags_lite.native.blocks import BLOCK, padded
-from pyjags_lite.native.definitions import Definition, RoutineCall, slots_read
+from pyjags_lite.native.definitions import Definition, RoutineCall, restrict, slots_read
 from pyjags_lite.native.dependencies import Dependencies
 from pyjags_lite.native.memory import State
 from pyjags_lite.native.program import Program
@@ -68,7 +68,8 @@ def propose(joint: Joint, block: Sequence[Free], counts: Sequence[Free], summed:
     plain = plain[~np.isin(plain, _flat(group.replaced for group in effects))]
     coordinates = _flat([plain, *[group.coordinates for group in effects]])
     factors = [*summed.factors, *[(group.log_jacobian, group.description.rows) for group in effects]]
-    steps = [*joint.stored, *summed.steps, *[step for group in effects for step in group.definitions]]
+    stored = restrict(joint.stored, ~np.isin(np.arange(slots.size), summed.stale))
+    steps = [*stored, *summed.steps, *[step for group in effects for step in group.definitions]]
     objective = build_objective(slots, coordinates, factors, steps, joint.is_stored)
     size, watched = padded(len(coordinates)), _flat(group.watched for group in effects)
     slots.reserve(-slots.size % BLOCK)  # so that the vectors are aligned

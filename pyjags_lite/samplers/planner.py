@@ -12,6 +12,7 @@ from pyjags_lite.graph.joint import Joint
 from pyjags_lite.native.memory import State
 from pyjags_lite.samplers import (
     abundance,
+    configurations,
     conjugate,
     conjugate_arrays,
     enumeration,
@@ -102,7 +103,8 @@ def automatic_updates(joint: Joint, wide_counts: Sequence[int]) -> list[Update]:
     block = _without([free for free in joint.free if free.limits is None], nuts.rough_slots(joint))
     narrow = np.ones(joint.graph.space.slots.size, bool)
     narrow[list(wide_counts)] = False
-    counts = _without(discrete, narrow)
+    counts, summable = _without(discrete, narrow), [free for free in discrete if narrow[free.slots].all()]
+    summed = summed if isinstance(more := configurations.propose(joint, summable, summed), Declined) else more
     updates: list[Update] = []
     if left := _without(discrete, _marked(joint, [*summed.free, *counts])):
         # Discrete neighbours change a node's conditional at every sweep. An exact draw follows that; a metric cannot.
@@ -115,7 +117,7 @@ def automatic_updates(joint: Joint, wide_counts: Sequence[int]) -> list[Update]:
         updates = gibbs_updates(joint, _without(block, ~(shaken & clear)), only_conjugate=True)
         block = _without(block, _marked(joint, [free for update in updates for free in update.moves]))
     planned = _marked(joint, [*block, *counts, *summed.free, *[free for update in updates for free in update.moves]])
-    updates += gibbs_updates(joint, _without(joint.free, planned))
+    updates += gibbs_updates(joint, [*_without(joint.free, planned), *summed.partly])
     updates = _paired(joint, updates) + _exchanges(joint) + list(map(occasional, gibbs_updates(joint, counts)))
     if not isinstance(more := normal_block.propose(joint, block, summed), Declined):
         summed, block = more, _without(block, _marked(joint, more.free))

@@ -43,6 +43,8 @@ class Summed:
     free: list[Free] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     redraws: list[Update] = field(default_factory=list)
+    partly: list[Free] = field(default_factory=list)  # summed over only some values, so they need other moves too
+    stale: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # stored slots that are left to the redraw
 
 
 class _Touch(NamedTuple):
@@ -120,6 +122,10 @@ def _values(free: Free) -> int:
     return 0 if free.limits is None else int(min((free.limits[1] - free.limits[0]).max() + 1, 1e9))
 
 
+def has_few_values(free: Free) -> bool:
+    return _values(free) <= _MOST_VALUES
+
+
 def unreachable(steps: Sequence[Step], factors: Sequence[Summand], size: int) -> np.ndarray:
     """Marks the slots that are read where a value cannot be substituted for them."""
     marks = np.zeros(size, bool)
@@ -133,7 +139,7 @@ def propose(joint: Joint, discrete: Sequence[Free]) -> Summed:
     """Sum out as many of the groups as can be."""
     factors = [(factor.expr, factor.rows) for factor in joint.factors]
     hidden = unreachable(joint.stored, factors, joint.graph.space.slots.size)
-    groups = [free for free in discrete if _values(free) <= _MOST_VALUES and not hidden[free.slots].any()]
+    groups = [free for free in discrete if has_few_values(free) and not hidden[free.slots].any()]
     while groups:
         nodes = _Nodes(joint, groups)
         if not len(tangled := nodes.tangled()):

@@ -210,6 +210,8 @@ def _log(a: Expr) -> Expr | None:
 def _log1p(a: Expr) -> Expr | None:
     if a.op is ops.neg and a.args[0].op in (ops.ilogit, ops.ndtr, ops.icloglog):
         return ops.log(1 - a.args[0])
+    if a.op is ops.neg and a.args[0].op is ops.sub and a.args[0].args[0].value == 1:
+        return ops.log(a.args[0].args[1])
     if a.op is ops.neg and (rest := _rest_of_share(a.args[0])) is not None:
         return -ops.log1p(a.args[0].args[0] / rest)
     return ops.softplus(a.args[0]) if a.op is ops.exp else None

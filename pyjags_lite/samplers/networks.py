@@ -1,0 +1,134 @@
+"""Discrete nodes as a network: the relations that tie them together, and an order in which to list them.
+
+A stored step that depends on nothing else, such as a recursion over them, counts as one more node with one value.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pyjags_lite.graph.densities import Factor, Free
+from pyjags_lite.graph.joint import Joint
+from pyjags_lite.native.definitions import Definition
+from pyjags_lite.native.dependencies import CycleError, Dependencies
+from pyjags_lite.samplers.objective import Summand
+from pyjags_lite.symbolic import Expr, substitute, take, walk
+from pyjags_lite.symbolic.batches import label_rows, split_rows
+from pyjags_lite.symbolic.expr import LOAD
+
+_MOST_PARTS, _LARGEST_PART = 200, 400  # that a factor may be cut into; nodes of an expression
+
+
+class Entangled(Exception):
+    """The nodes cannot be summed out at a bearable cost."""
+
+
+class Relation(NamedTuple):
+    """Rows of a factor, or of a stored step, in each of which some nodes meet."""
+
+    source: Definition
+    reads: list[Expr]  # loads whose every row is a node or is fixed
+    nodes: np.ndarray  # (read, row), with -1 where it is fixed
+    subjects: np.ndarray  # the node that each row is the law or the definition of, or -1
+
+    @property
+    def scope(self) -> np.ndarray:
+        return np.vstack([self.nodes, self.subjects])
+
+
+class Network:
+    def __init__(self, joint: Joint, groups: Sequence[Free], gates: Sequence[Factor] = ()) -> None:
+        self._joint, self.image = joint, joint.graph.space.slots.image
+        dependencies, size = joint.dependencies, joint.graph.space.slots.size
+        drawn = np.concatenate([free.slots for free in groups])
+        stored = joint.is_stored.nonzero()[0]
+        self.stale, self._mixed = np.zeros((2, size), bool)  # stored slots that a redraw changes; and others too
+        self.stale[stored] = dependencies.descendants(drawn)[stored]
+        others = dependencies.descendants(np.setdiff1d(joint.coordinates, drawn))
+        self._mixed[stored] = self.stale[stored] & others[stored]
+        derived = self.stale & ~self._mixed
+        self.slots = np.concatenate([drawn, derived.nonzero()[0]])
+        self.limits = np.hstack([*[free.limits for free in groups], np.zeros((2, derived.sum()))])  # type: ignore[list-item]
+        self.is_derived = derived[self.slots]
+        self._number = np.full(size, -1)
+        self._number[self.slots] = np.arange(len(self.slots))
+        self._subject = self._number.copy()
+        self._subject[np.concatenate([free.elements for free in groups])] = np.arange(len(drawn))
+        self.rest: list[Summand] = []  # the factors that read no node
+        self.relations: list[Relation] = []
+        for step in joint.stored:
+            if isinstance(step, Definition) and len(rows := derived[step.slots].nonzero()[0]):
+                self._add(step.take(rows))
+        for factor in [*joint.factors, *gates]:
+            for part in self._opened(factor):
+                self._add(part)
+
+    def _opened(self, factor: Factor) -> Iterator[Factor]:
+        """The factor's rows, with the stored steps written in that mix the nodes with other unknowns."""
+        joint, waiting = self._joint, [factor]
+        for _ in range(_MOST_PARTS):
+            part = waiting.pop()
+            mixed = [leaf for leaf in part.reads() if leaf.op is LOAD and self._mixed[leaf.array].any()]
+            if not mixed:
+                yield part
+            elif len(walk([part.expr])) > _LARGEST_PART:
+                break
+            else:
+                steps = [np.where(self._mixed[leaf.array], joint.locations[0, leaf.array], 0) for leaf in mixed]
+                labels, count = label_rows(steps, part.rows)
+                if count > 1:
+                    waiting += map(part.take, split_rows(labels, count))
+                else:
+                    bodies = {
+                        leaf: take(joint.stored[step[0] - 1].expr, joint.locations[1, leaf.array])  # type: ignore[union-attr]
+                        for leaf, step in zip(mixed, steps, strict=True)
+                    }
+                    waiting.append(replace(part, expr=substitute([part.expr], bodies)[0]))
+            if not waiting:
+                return
+        raise Entangled
+
+    def _reads(self, source: Definition) -> list[Expr]:
+        return [leaf for leaf in source.reads() if leaf.op is LOAD and (self._number[leaf.array] >= 0).any()]
+
+    def _add(self, source: Definition) -> None:
+        reads = self._reads(source)
+        foreign = [np.isnan(self.image[leaf.array]) & (self._number[leaf.array] < 0) for leaf in reads]
+        touched = np.zeros(source.rows, bool)
+        for leaf in reads:
+            touched |= self._number[leaf.array] >= 0
+        for rows in split_rows(*label_rows([touched, *foreign], source.rows)):
+            part = source if len(rows) == source.rows else source.take(rows)
+            if not touched[rows[0]]:
+                self.rest.append((part.expr, part.rows))
+                continue
+            reads = self._reads(part)
+            nodes = np.array([self._number[leaf.column(part.rows)] for leaf in reads]).reshape(-1, part.rows)
+            subjects = self._subject[part.subjects] if isinstance(part, Factor) else self._number[part.slots]
+            self.relations.append(Relation(part, reads, nodes, subjects))
+
+    def order(self) -> np.ndarray:
+        """Each node's rank: after its parents, so that what is impossible shows early.
+
+        One without parents comes just before it is first needed, and of two such, the one with more relations.
+        """
+        count, links = len(self.slots), []
+        for _, _, nodes, subjects in self.relations:
+            parents = (nodes >= 0) & (subjects >= 0) & (nodes != subjects)
+            links.append((nodes[parents], subjects[parents.nonzero()[1]]))
+        try:
+            depths = Dependencies([], count, links).depths()
+        except CycleError:
+            raise Entangled from None
+        needed, uses = np.full(count, np.inf), np.zeros(count)
+        for relation in self.relations:
+            scope = relation.scope
+            shared = (scope >= 0) & ((scope >= 0) & (scope != scope.max(axis=0))).any(axis=0)
+            deepest = np.where(scope >= 0, depths[scope], 0).max(axis=0)
+            np.minimum.at(needed, scope[shared], deepest[shared.nonzero()[1]] - 0.5)
+            uses += np.bincount(scope[shared], minlength=count)
+        return np.argsort(np.lexsort([-uses, np.where(depths > 0, depths, needed)]))
