@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -218,17 +218,19 @@ def walk(roots: Iterable[Expr], skip: Callable[[Expr], bool] | None = None) -> l
     """Every node once, arguments first, leaving out the subtrees that ``skip`` names."""
     order: list[Expr] = []
     seen: set[Expr] = set()
-    stack = [(root, False) for root in roots][::-1]
+    stack: list[tuple[Any, Iterator[Expr]]] = [(None, iter(roots))]
     while stack:
-        node, expanded = stack.pop()
-        if expanded:
-            order.append(node)
-        elif node not in seen:
-            seen.add(node)
-            if skip is None or not skip(node):
-                stack.append((node, True))
-                stack += [(a, False) for a in node.args[::-1]]
-    return order
+        for node in stack[-1][1]:
+            if node not in seen:
+                seen.add(node)
+                if skip is None or not skip(node):
+                    if node.args:
+                        stack.append((node, iter(node.args)))
+                        break
+                    order.append(node)
+        else:
+            order.append(stack.pop()[0])
+    return order[:-1]
 
 
 def rewrite(
