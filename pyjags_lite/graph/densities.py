@@ -23,6 +23,8 @@ from pyjags_lite.symbolic.batches import label_rows, split_rows
 from pyjags_lite.symbolic.expr import LOAD
 
 REAL = Facts(finite=True, continuous=True)
+# Below this, a truncated density is the difference of two huge numbers, and its rounding error would trap a chain.
+_LEAST_LOG_MASS = -1e12
 
 
 @dataclass(eq=False, kw_only=True)
@@ -157,7 +159,8 @@ class DensityBuilder:
     def _truncation(self, nodes: Nodes, law: Law, x: Expr | None) -> Expr:
         """The normaliser, and the wall unless a chart keeps x inside."""
         inside = 0 if x is None else ops.wall(nodes.truncation.holds(x))
-        return inside - tails.log_mass(nodes.distribution, law, *nodes.truncation)
+        log_mass = tails.log_mass(nodes.distribution, law, *nodes.truncation)
+        return inside - log_mass + (0 if log_mass.known else ops.wall(ops.steady(log_mass) > _LEAST_LOG_MASS))
 
     def _add_free(self, free: Free, offered: Expr, otherwise: Expr) -> None:
         if len(free.slots):

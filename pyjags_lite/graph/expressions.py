@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from pyjags_lite.errors import ModelError, Span, did_you_mean
 from pyjags_lite.graph.nodes import Nodes
+from pyjags_lite.graph.ragged import POOLED, reduce_ragged
 from pyjags_lite.graph.reach import RandomReference, Reach
 from pyjags_lite.graph.scope import Ragged, Scope, by_shape
 from pyjags_lite.graph.subscripts import Subscripts, whole_numbers
@@ -98,6 +100,10 @@ class Evaluator:
             if node.function not in _REDUCTIONS:
                 raise
         # The result is a scalar in every pass, so the relation need not be split.
+        if node.function in POOLED and len(node.arguments) == 1 and not self.recursion:
+            parts = [(rows, tensor) for rows, _, tensor in by_shape(scope, partial(self.value, node.arguments[0]))]
+            if (pooled := reduce_ragged(POOLED[node.function], parts, scope.count)) is not None:
+                return self._tensor(pooled, scope)
         slots = self.space.slots.new(scope.count)
         for rows, _, result in by_shape(scope, lambda part: self._call(node, part)):
             self.space.define(slots[rows], result.expr)

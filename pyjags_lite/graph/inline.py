@@ -19,7 +19,7 @@ from pyjags_lite.symbolic.expr import LOAD, UNKNOWN
 
 _LARGEST_INLINED = 120  # nodes of an expression
 _MOST_SOURCES = 4  # that one load may be split among
-_MOST_PARTS = 12  # that one definition may be split into
+_MOST_PARTS = 6  # that one definition may be split into
 _FIXED = 0  # the source of slots that no step writes
 Root = TypeVar("Root", bound=Definition)
 

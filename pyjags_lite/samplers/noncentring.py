@@ -22,9 +22,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from pyjags_lite.graph.charts import binding
 from pyjags_lite.graph.densities import REAL, Free
 from pyjags_lite.graph.joint import Joint
-from pyjags_lite.graph.nodes import Nodes
+from pyjags_lite.graph.nodes import Interval, Nodes
 from pyjags_lite.native.definitions import Definition
 from pyjags_lite.native.dependencies import CycleError, schedule
 from pyjags_lite.native.emit import Write
@@ -44,6 +45,7 @@ _PRIORS: dict[str, Callable[..., tuple[Expr, Expr]]] = {
     "dbeta": lambda a, b: (log(a) - log(b), 1 / ((1 + a) / square(a) + (1 + b) / square(b))),
 }
 _DAMPINGS = (0.02, 0.15, 0.5, 1)
+_UNBOUNDED = ("dnorm", "dt", "dlogis", "ddexp")
 _NORMAL_LIKE = ("dnorm", "dlnorm", "dt")
 _MOST_GROUPS = 64  # each takes a pass over the graph, and a generated file can have thousands
 _LONGEST_EFFECT, _DRAWS_TO_TUNE = 4, 100
@@ -148,7 +150,7 @@ def find_effects(joint: Joint, block: Sequence[Free], summed: Sequence[Free]) ->
 
 
 def keeps_a_funnel(joint: Joint, block: Sequence[Free], effects: Sequence[Effects]) -> bool:
-    """Whether some effects need rescaling and cannot have it: they are truncated, say, or read a summed-out node."""
+    """Whether some effects need rescaling and cannot have it: their bounds move, say, or read a summed-out node."""
     moved = joint.dependencies.descendants(*[free.slots for free in block])
     rescaled = np.concatenate([np.zeros(0, int), *[group.replaced.ravel() for group in effects]])
     for free in sorted(block, key=lambda free: -len(free.slots))[:_MOST_GROUPS]:
@@ -189,6 +191,36 @@ def _is_barely_truncated(nodes: Nodes) -> bool:
     return near_zero and (upper is None or (name == "dbeta" and upper.known and upper.facts.low >= 0.99))
 
 
+def _bounds(free: Free) -> Interval | None:
+    """The bounds that change what each coordinate means. None if they are not understood."""
+    nodes = free.nodes
+    if not nodes.censoring.ends and _is_barely_truncated(nodes):
+        return Interval()
+    bounds = nodes.truncation.within(nodes.censoring).take(np.searchsorted(nodes.slots[0], free.elements))
+    if nodes.distribution.name not in _UNBOUNDED or not all(end.known for end in bounds.ends):
+        return None
+    return Interval(
+        *[end if binds[0] else None for end, binds in zip(bounds, binding(bounds, len(free.slots)), strict=True)]
+    )
+
+
+def _between(bounds: Interval, mu: Expr, tau: Expr) -> tuple[Expr, Expr]:
+    """The centre and precision of the log distance to one bound, or of the log ratio of those to two.
+
+    At the mode of its log, the distance to a bound is exp(asinh(z / 2)) spreads, if mu is z spreads inside it.
+    """
+    centre, spread, sides = literal(0), literal(0), 0
+    for sign, end in zip((1, -1), bounds, strict=True):
+        if end is not None:
+            distance = ops.asinh(0.5 * sign * (mu - end) * ops.sqrt(tau))
+            centre, spread, sides = (
+                centre + sign * distance,
+                spread + 1 / ops.sqrt(1 + ops.exp(2 * distance)),
+                sides + sign,
+            )
+    return (sides * centre - 0.5 * log(tau) if sides else centre), 1 / square(spread)
+
+
 def _priors(joint: Joint, free: Free) -> Iterator[_Prior]:
     nodes, inline = free.nodes, joint.inliner.expression
     name, size = nodes.distribution.name, len(nodes.slots)
@@ -196,11 +228,13 @@ def _priors(joint: Joint, free: Free) -> Iterator[_Prior]:
         mu, tau = nodes.parameters
         precision = [[inline(tau[min(i, j) * size + max(i, j)]) for j in range(size)] for i in range(size)]
         yield _Prior(nodes.variable.name, nodes.slots, [inline(mu[i]) for i in range(size)], precision)
-    elif name in _PRIORS and not nodes.censoring.ends and _is_barely_truncated(nodes):
+    elif name in _PRIORS and (bounds := _bounds(free)) is not None:
         rows = np.searchsorted(nodes.slots[0], free.elements)
         first, *others = [take(parameter.expr, rows) for parameter in nodes.parameters]
         for part in joint.inliner.inline([Definition(np.arange(len(rows)), first)]):
             centre, tightness = _PRIORS[name](part.expr, *[inline(take(other, part.slots)) for other in others])
+            if bounds.ends:
+                centre, tightness = _between(bounds.take(part.slots), centre, tightness)
             yield _Prior(nodes.variable.name, free.slots[None, part.slots], [centre], [[tightness]])
 
 
