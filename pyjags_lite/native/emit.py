@@ -16,7 +16,6 @@ from pyjags_lite.symbolic import Expr, literal, load, ops, walk
 from pyjags_lite.symbolic.expr import ADJOINT, LITERAL
 
 KERNEL_NAME = "@kernel"
-_LARGEST_COUNT = 9e18  # NumPy's counts are 64-bit integers
 
 
 class Access(Enum):
@@ -42,6 +41,13 @@ def _may_be_zero(a: Expr) -> bool:
     return a.facts.low <= 0 <= a.facts.high
 
 
+def lane_types(width: int) -> dict[str, str]:
+    scalars = {"T": "double", "B": "i1", "I": "i32", "L": "i64"}
+    if width == 1:
+        return {**scalars, "suffix": "f64"}
+    return {key: f"<{width} x {name}>" for key, name in scalars.items()} | {"suffix": f"v{width}f64"}
+
+
 class _Emitter:
     def __init__(self, access: Mapping[Expr, Access], width: int) -> None:
         self.access, self.width = access, width
@@ -55,16 +61,10 @@ class _Emitter:
         self.names: dict[Expr, str] = {}
         self.varying: set[Expr] = set()
         self.cached: dict[tuple[str, Expr], str] = {}
-        self.counter = 0
+        self.counter = self.draws = 0
+        self.subject: Expr | None = None  # the target whose slots key the draws
         self.externals: dict[str, ops.Primitive] = {}
-        self.wide_types, self.scalar_types = self._types(width), self._types(1)
-
-    @staticmethod
-    def _types(width: int) -> dict[str, str]:
-        scalars = {"T": "double", "B": "i1", "I": "i32", "L": "i64"}
-        if width == 1:
-            return {**scalars, "suffix": "f64"}
-        return {key: f"<{width} x {name}>" for key, name in scalars.items()} | {"suffix": f"v{width}f64"}
+        self.wide_types, self.scalar_types = lane_types(width), lane_types(1)
 
     def put(self, block: list[str], instruction: str) -> str:
         self.counter += 1
@@ -246,30 +246,18 @@ class _Emitter:
         return self.put(block, f"call double @{function}({arguments}{', i32 0' if node.op.address else ''})")
 
     def draw(self, node: Expr) -> str:
-        """Call NumPy only with parameters that it can take: others could keep it looping."""
-        body, name = self.body, node.op.name
-        self.externals[name] = node.op
-        is_count = name in ("random_poisson", "random_binomial")
-        valid, arguments = "true", ["ptr %stream"]
-        for position, parameter in enumerate(node.args):
-            top = 1.0 if name == "random_binomial" and position == 0 else _LARGEST_COUNT if is_count else 1e300
-            number = self.number(parameter)
-            above, below = (
-                self.put(body, f"fcmp {test}")
-                for test in (f"oge double {number}, 0.0", f"ole double {number}, {_hex(top)}")
-            )
-            inside = self.put(body, f"and i1 {above}, {below}")
-            valid = self.put(body, f"and i1 {valid}, {inside}")
-            safe = self.put(body, f"select i1 {inside}, double {number}, double 0.0")
-            arguments.append(f"i64 {self.put(body, f'fptosi double {safe} to i64')}" if position else f"double {safe}")
-        if name == "random_binomial":
-            arguments.append(
-                f"ptr {self.put(body, f'getelementptr double, ptr %state, i64 {memory.BINOMIAL_SCRATCH}')}"
-            )
-        result = self.put(body, f"call {'i64' if is_count else 'double'} @{name}({', '.join(arguments)})")
-        if is_count:
-            result = self.put(body, f"sitofp i64 {result} to double")
-        return self.put(body, f"select i1 {valid}, double {result}, double {_hex(ops.NAN)}") if node.args else result
+        """A variate is keyed by its row's slot, so it does not depend on what else is drawn."""
+        assert self.subject is not None
+        number, integer, word = (self.wide_types[key] for key in "TIL")
+        if self.access[self.subject] is Access.TABLE:
+            slots = self.put(self.body, f"zext {integer} {self.slots(self.subject)} to {word}")
+        else:
+            first = self.splat(self.word(self.subject, "i64"), "i64")
+            slots = self.put(self.body, f"add {word} {first}, {'%rows' if self.width > 1 else '%row'}")
+        self.draws += 1
+        arguments = ["ptr %state", f"i64 {'%left' if self.width > 1 else 1}", f"i64 {self.draws}", f"{word} {slots}"]
+        arguments += [f"{number} {self.wide(parameter)}" for parameter in node.args]
+        return self.put(self.body, f"call {number} @variate.{node.op.name}.{self.width}({', '.join(arguments)})")
 
     def store(self, block: list[str], place: str, value: str, adds: bool) -> None:
         if adds:
@@ -323,14 +311,6 @@ class _Emitter:
         reduce = f"@llvm.vector.reduce.fadd.{types['suffix']}"
         return self.put(self.exit, f"call reassoc double {reduce}(double -0.0, {types['T']} {new})")
 
-    def rekey(self, target: Expr) -> None:
-        """Give the row a stream of its own, so that its draws do not depend on what else is drawn."""
-        if self.access[target] is Access.TABLE:
-            slot = self.put(self.body, f"zext i32 {self.slots(target)} to i64")
-        else:
-            slot = self.put(self.body, f"add i64 {self.word(target, 'i64')}, %row")
-        self.body.append(f"call void @rekey(ptr %state, i64 {slot})")
-
 
 class _FunctionEmitter(_Emitter):
     def vector_function(self, node: Expr) -> str:
@@ -342,15 +322,24 @@ def _function_head(op: ops.Primitive, width: int) -> str:
     return f"intel_ocl_bicc <{width} x double> @vector.{op.name}.{width}"
 
 
+def formula_lines(
+    results: Sequence[Expr], inputs: Mapping[Expr, str], width: int, in_place: bool = False
+) -> tuple[list[str], list[str], dict[str, ops.Primitive]]:
+    """Instructions on some named inputs, the names of the results, and the primitives that they call by name."""
+    out = (_FunctionEmitter if in_place else _Emitter)({}, width)
+    out.names.update(inputs)
+    out.varying.update(inputs)
+    for result in results:
+        out.emit(result)
+    names = [out.wide(result) for result in results]
+    return [*out.entry, *out.body], names, out.externals
+
+
 def function_text(op: ops.Primitive, width: int) -> str:
     """The vector version of a function of one argument."""
-    out, x = _FunctionEmitter({}, width), load([0])
-    out.names[x] = "%x"
-    out.varying.add(x)
-    out.emit(op(x))
-    number = out.wide_types["T"]
-    lines = [*out.entry, *out.body, f"ret {number} {out.number(op(x))}"]
-    return "\n".join([f"define {_function_head(op, width)}({number} %x) #0 {{", *lines, "}"])
+    x, number = load([0]), lane_types(width)["T"]
+    lines, (result,), _ = formula_lines([op(x)], {x: "%x"}, width, in_place=True)
+    return "\n".join([f"define {_function_head(op, width)}({number} %x) #0 {{", *lines, f"ret {number} {result}", "}"])
 
 
 def kernel_text(
@@ -358,9 +347,7 @@ def kernel_text(
 ) -> tuple[str, dict[str, ops.Primitive]]:
     """The kernel, and the primitives that it calls by name. ``single`` promises one row to each call."""
     out = _Emitter(access, width)
-    if any(ops.is_random(node) for node in walk([write.value for write in writes])):
-        out.entry.append(f"%stream = getelementptr double, ptr %state, i64 {memory.KEYED_STREAM}")
-        out.rekey(writes[0].target)
+    out.subject = writes[0].target
     for write in writes:
         out.emit(write.value)
         for argument in write.target.args:

@@ -13,38 +13,11 @@ from typing import Any
 import llvmlite.binding as llvm
 import numpy as np
 
-from pyjags_lite.native import memory
 from pyjags_lite.native.emit import KERNEL_NAME, function_text
+from pyjags_lite.native.variates import variate_text
 from pyjags_lite.symbolic.expr import PRIMITIVES, Primitive
 
 _ATTRIBUTES = 'attributes #0 = { nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512" }'
-
-
-def _mixed(name: str, source: str) -> str:
-    """SplitMix64's finaliser (Steele, Lea and Flood 2014)."""
-    lines = []
-    for step, (shift, factor) in enumerate([(30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)]):
-        part = f"{name}.{step}"
-        lines += [f"{part}.s = lshr i64 {source}, {shift}", f"{part}.x = xor i64 {source}, {part}.s"]
-        source = name if step == 2 else part
-        lines.append(f"{source} = mul i64 {part}.x, u0x{factor:X}")
-    return "\n".join(lines)
-
-
-def _rekey_text() -> str:
-    """Seed the keyed generator from the iteration's key and a slot."""
-    lines = [
-        "define void @rekey(ptr %state, i64 %slot) #0 {",
-        f"%key.at = getelementptr i64, ptr %state, i64 {memory.ITERATION_KEY}",
-        "%key = load i64, ptr %key.at",
-        "%first = shl i64 %slot, 2",
-    ]
-    for word in range(4):
-        lines += [f"%n{word} = add i64 %first, {word}", f"%m{word} = mul i64 %n{word}, u0x9E3779B97F4A7C15"]
-        lines += [f"%k{word} = add i64 %key, %m{word}", _mixed(f"%w{word}", f"%k{word}")]
-        lines += [f"%at{word} = getelementptr i64, ptr %state, i64 {memory.KEYED_GENERATOR + word}"]
-        lines += [f"store i64 %w{word}, ptr %at{word}"]
-    return "\n".join([*lines, "ret void", "}"])
 
 
 def _each_text(arity: int, width: int) -> str:
@@ -69,11 +42,12 @@ ret {vector} %new
 }}"""
 
 
-def _helper_text(name: str) -> str:
-    if name == "rekey":
-        return _rekey_text()
+def _helper_text(name: str, most_lanes: int) -> tuple[str, Mapping[str, Primitive]]:
+    """A function that kernels share, and the primitives that it calls by name."""
     kind, detail, width = name.split(".")
-    return _each_text(int(detail), int(width)) if kind == "each" else function_text(PRIMITIVES[detail], int(width))
+    if kind == "variate":
+        return variate_text(PRIMITIVES[detail], int(width), most_lanes)
+    return _each_text(int(detail), int(width)) if kind == "each" else function_text(PRIMITIVES[detail], int(width)), {}
 
 
 @cache
@@ -140,10 +114,12 @@ class Compiler:
                 llvm.add_symbol(name, op.address())
             elif op.llvm is None:
                 numpy_routine(name)
-        helpers = sorted(set(re.findall(r"@(rekey|(?:each|vector)\.\w+\.\d+)\(", text)))
-        for name in set(helpers) - self._helpers:
-            self._load(_helper_text(name), hot=True)
-            self._helpers.add(name)
+        helpers = sorted(set(re.findall(r"call [^@]*@((?:each|vector|variate)\.\w+\.\d+)\(", text)))
+        for name in helpers:
+            if name not in self._helpers:
+                helper, called = _helper_text(name, self.width)
+                self._load(f"{helper}\n{self._declarations(helper, called)}", hot=True)
+                self._helpers.add(name)
         # A call states its own type, so a declaration need only give the name.
         return "\n".join(f"declare void @{name}()" for name in [*externals, *helpers])
 

@@ -147,7 +147,9 @@ def _statement_steps(statement: Statement, hot: bool, alone: Callable[[Statement
     nodes = walk(statement.expressions())
     hot = hot and len(nodes) < _LARGEST_HOT_KERNEL
     wide = hot and statement.rows >= _FEWEST_LANES * (np.count_nonzero(breaks) + 1)
-    width = compiler().width if wide and not any(map(ops.is_random, nodes)) else 1
+    if hot and not isinstance(statement.level, np.ndarray) and any(map(ops.is_random, nodes)):
+        wide = True  # even for one row, so that a draw rounds alike whichever other rows are drawn
+    width = compiler().width if wide else 1
     if width == 1 and isinstance(statement.level, np.ndarray) and alone(statement):
         # A scalar loop runs its rows in order, so a recursion needs only one call.
         breaks = np.diff(np.broadcast_to(statement.stage, statement.rows)) != 0

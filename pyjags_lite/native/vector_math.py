@@ -76,12 +76,12 @@ AVX512_VERSIONS: dict[Primitive, Callable[..., Expr]] = {
 }
 
 
-def _polynomial(x: Expr, coefficients: Sequence[Operand]) -> Expr:
+def polynomial(x: Expr, coefficients: Sequence[Operand]) -> Expr:
     """By Estrin's scheme, whose short dependency chains suit short loops."""
     if len(coefficients) == 1:
         return as_expr(coefficients[0])
     pairs = [coefficients[i : i + 2] for i in range(0, len(coefficients), 2)]
-    return _polynomial(_times(x, x), [_fma(pair[1], x, pair[0]) if pair[1:] else pair[0] for pair in pairs])
+    return polynomial(_times(x, x), [_fma(pair[1], x, pair[0]) if pair[1:] else pair[0] for pair in pairs])
 
 
 def _economised(series: list[float], low: float, high: float, terms: int) -> list[float]:
@@ -102,7 +102,7 @@ def _reduced_exp(x: Expr) -> tuple[Expr, Expr]:
     k = ops.rint(_times(clamped, 1 / math.log(2)))
     r = _fma(k, -_LOG2_LOW, _fma(k, -_LOG2_HIGH, clamped))
     series = _economised([1 / math.factorial(n) for n in range(2, 16)], -0.347, 0.347, 10)
-    return k, _fma(_times(r, r), _polynomial(r, series), r)
+    return k, _fma(_times(r, r), polynomial(r, series), r)
 
 
 def _exp(x: Expr) -> Expr:
@@ -120,7 +120,7 @@ def _log_from_parts(k: Expr, f: Expr) -> Expr:
     s = f / (2 + f)
     z = _times(s, s)
     series = _economised([2 / (2 * n + 1) for n in range(1, 14)], 0, 0.04, 8)
-    return _fma(k, math.log(2), _fma(s, _fma(z, _polynomial(z, series), -f), f))
+    return _fma(k, math.log(2), _fma(s, _fma(z, polynomial(z, series), -f), f))
 
 
 def _log(x: Expr) -> Expr:
@@ -147,7 +147,7 @@ def _rising(p: Expr) -> Expr:
 
 def _lgamma(x: Expr) -> Expr:
     small, z, p = _shifted(x)
-    series = _polynomial(_times(1 / z, 1 / z), [b / (2 * n * (2 * n - 1)) for n, b in enumerate(_BERNOULLI, 1)])
+    series = polynomial(_times(1 / z, 1 / z), [b / (2 * n * (2 * n - 1)) for n, b in enumerate(_BERNOULLI, 1)])
     stirling = _fma(z - 0.5, ops.log(z) - 1, _fma(series, 1 / z, ops.HALF_LOG_TWO_PI - 0.5))
     return where(x <= 0, INF, stirling - ops.log(where(small, _rising(p), 1)))
 
@@ -155,8 +155,8 @@ def _lgamma(x: Expr) -> Expr:
 def _digamma(x: Expr) -> Expr:
     small, z, p = _shifted(x)
     w = _times(1 / z, 1 / z)
-    series = _polynomial(w, [-b / (2 * n) for n, b in enumerate(_BERNOULLI, 1)])
-    slope = _times(_fma(x, 2, 7), _polynomial(p, [720, 504, 84, 4]))
+    series = polynomial(w, [-b / (2 * n) for n, b in enumerate(_BERNOULLI, 1)])
+    slope = _times(_fma(x, 2, 7), polynomial(p, [720, 504, 84, 4]))
     return _fma(w, series, _fma(1 / z, -0.5, ops.log(z))) - where(small, slope / _rising(p), 0)
 
 
@@ -178,7 +178,7 @@ def _normal_tail(x: Expr) -> tuple[Expr, Expr]:
     """The log of a factor, and the other factor, of the normal probability beyond |x|."""
     z = _times(where(abs(x) > 1e150, 1e150, abs(x)), math.sqrt(0.5))
     both = 1 / _times(z + 4, _fma(z, 2, 1))
-    flat = _polynomial(_times(_times(z - 4, _fma(z, 2, 1)), both), _tail_coefficients())
+    flat = polynomial(_times(_times(z - 4, _fma(z, 2, 1)), both), _tail_coefficients())
     return _times(_times(abs(x), abs(x)), -0.5), _times(flat, _times(z + 4, both))
 
 
