@@ -114,7 +114,7 @@ class _Summer:
             groups,
             self._space.steps,
             [Update("summed out jointly, then redrawn", reason, groups, circuits.redraw, draws)],
-            list(ceilings),
+            ceilings,
             network.stale.nonzero()[0],
         )
 

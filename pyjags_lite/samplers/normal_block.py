@@ -129,7 +129,7 @@ def propose(joint: Joint, block: Sequence[Free], summed: Summed) -> Summed | Dec
     redraw = Update("integrated out, then redrawn in one block", reason, moves, givens.redraw, plan)
     factors = [*squares.rest, (load([plan.record.result]), 1)]
     steps, redraws = [*summed.steps, *space.steps], [*summed.redraws, redraw]
-    return Summed(factors, [*summed.free, *moves], steps, redraws, summed.partly, summed.stale)
+    return Summed(factors, [*summed.free, *moves], steps, redraws, summed.ceilings, summed.stale)
 
 
 def _input_slots(space: Workspace, entries: Sequence[Entries]) -> np.ndarray:

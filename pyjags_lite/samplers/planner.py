@@ -117,7 +117,7 @@ def automatic_updates(joint: Joint, wide_counts: Sequence[int]) -> list[Update]:
         updates = gibbs_updates(joint, _without(block, ~(shaken & clear)), only_conjugate=True)
         block = _without(block, _marked(joint, [free for update in updates for free in update.moves]))
     planned = _marked(joint, [*block, *counts, *summed.free, *[free for update in updates for free in update.moves]])
-    updates += gibbs_updates(joint, [*_without(joint.free, planned), *summed.partly])
+    updates += gibbs_updates(joint, [*_without(joint.free, planned), *summed.ceilings])
     updates = _paired(joint, updates) + _exchanges(joint) + list(map(occasional, gibbs_updates(joint, counts)))
     if not isinstance(more := normal_block.propose(joint, block, summed), Declined):
         summed, block = more, _without(block, _marked(joint, more.free))

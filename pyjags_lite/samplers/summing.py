@@ -43,7 +43,7 @@ class Summed:
     free: list[Free] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     redraws: list[Update] = field(default_factory=list)
-    partly: list[Free] = field(default_factory=list)  # summed over only some values, so they need other moves too
+    ceilings: dict[Free, np.ndarray] = field(default_factory=dict)  # of counts that need other moves to pass them
     stale: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # stored slots that are left to the redraw
 
 

@@ -6,7 +6,7 @@ shows only in a chain, so a short trial decides.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from pyjags_lite.graph.densities import Free
 from pyjags_lite.graph.joint import Joint
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.runtime import Packed, Pointer, Word, call, uniform, unpack, words
-from pyjags_lite.samplers.nuts import rough_slots
+from pyjags_lite.samplers.nuts import Nuts, rough_slots
 from pyjags_lite.samplers.update import Sweep, Update
 
 TRIAL = 30  # iterations
@@ -25,10 +25,18 @@ _LEAST_VARIANCE = 2.0
 _MOST_ROUGHNESS = 1.5  # the variance that rounding adds to a path's energy, for each unit of its step and length
 
 
-def candidates(joint: Joint, updates: Iterable[Update]) -> list[Free]:
-    """The counts that are sliced, and that reach the density through smooth formulas."""
+def candidates(joint: Joint, updates: Sequence[Update]) -> list[Free]:
+    """The counts that are sliced, and that reach the density through smooth formulas.
+
+    One that is summed out up to a ceiling gains only if it stays above it, so that counts as its lower limit.
+    """
     sliced = [free for u in updates if u.method == "slice" for free in u.moves if free.limits is not None]
-    rough = rough_slots(joint) if sliced else np.zeros(0, bool)
+    if not sliced:
+        return []
+    rough, floors = rough_slots(joint), np.full((2, joint.graph.space.slots.size), -np.inf)
+    for free, ceilings in updates[-1].summed.ceilings.items() if isinstance(updates[-1], Nuts) else ():
+        floors[0, free.slots] = ceilings
+    sliced = [replace(free, limits=np.maximum(free.limits, floors[:, free.slots])) for free in sliced]  # type: ignore[arg-type]
     return [free.take(rows) for free in sliced if len(rows := (~rough[free.slots]).nonzero()[0])]
 
 
