@@ -23,6 +23,7 @@ from pyjags_lite.symbolic import ops
 _JITTERS = (0.5, 0.03, 0.001, 1e-5)
 _LOCATION_FAMILIES = ("dnorm", "dt", "dlogis", "ddexp", "dlnorm", "dmnorm", "dmnorm.vcov", "dmt", "dnormmix")
 _PATIENCE, _SWEEPS_AT_A_TIME = 30, 20
+_HOMING_SWEEPS = 40  # a count left in the hundreds would drag the first climb far along a ridge
 
 
 class _Attempt(NamedTuple):
@@ -90,7 +91,7 @@ class Starter:
                     repair.sweep(state, homing=False)
                 faults = len(self._faults(state))
                 fewest, stalled = (faults, 0) if faults < fewest else (fewest, stalled + 1)
-            for repair in active * _SWEEPS_AT_A_TIME:
+            for repair in active * _HOMING_SWEEPS:
                 repair.sweep(state, homing=True)
             if not len(faults_left := self._faults(state)):
                 return

@@ -12,8 +12,8 @@ from pyjags_lite.library.law import Law
 from pyjags_lite.symbolic import as_expr
 from pyjags_lite.symbolic.expr import LOAD
 
-_ROOM, _SPREADS = 6, 4  # above the largest observation: a constant, and multiples of the root of their sum
-_USUAL_WIDTH, _WIDEST = 20, 64  # of the range of a group's median count, and of any count
+_ROOM, _SPREADS = 7, 6  # above the largest observation: a constant, and multiples of the root of their sum
+_USUAL_WIDTH, _WIDEST = 36, 80  # of the range of a group's median count, and of any count
 
 
 def _widths(joint: Joint, counts: np.ndarray) -> np.ndarray:
