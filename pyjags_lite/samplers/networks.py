@@ -69,28 +69,29 @@ class Network:
 
     def _opened(self, factor: Factor) -> Iterator[Factor]:
         """The factor's rows, with the stored steps written in that mix the nodes with other unknowns."""
-        joint, waiting = self._joint, [factor]
+        steps, waiting = self._joint.locations[0], [factor]
         for _ in range(_MOST_PARTS):
             part = waiting.pop()
             mixed = [leaf for leaf in part.reads() if leaf.op is LOAD and self._mixed[leaf.array].any()]
+            labels, count = label_rows([self._mixed[leaf.array] * steps[leaf.array] for leaf in mixed], part.rows)
             if not mixed:
                 yield part
             elif len(walk([part.expr])) > _LARGEST_PART:
                 break
+            elif count > 1:
+                waiting += map(part.take, split_rows(labels, count))
             else:
-                steps = [np.where(self._mixed[leaf.array], joint.locations[0, leaf.array], 0) for leaf in mixed]
-                labels, count = label_rows(steps, part.rows)
-                if count > 1:
-                    waiting += map(part.take, split_rows(labels, count))
-                else:
-                    bodies = {
-                        leaf: take(joint.stored[step[0] - 1].expr, joint.locations[1, leaf.array])  # type: ignore[union-attr]
-                        for leaf, step in zip(mixed, steps, strict=True)
-                    }
-                    waiting.append(replace(part, expr=substitute([part.expr], bodies)[0]))
+                waiting.append(replace(part, expr=substitute([part.expr], {a: self._body(a) for a in mixed})[0]))
             if not waiting:
                 return
         raise Entangled
+
+    def _body(self, leaf: Expr) -> Expr:
+        numbers, rows = self._joint.locations[:, leaf.array]
+        step = self._joint.stored[numbers[0] - 1]
+        if not isinstance(step, Definition) or isinstance(step.level, np.ndarray):  # a routine or a recursion
+            raise Entangled
+        return take(step.expr, rows)
 
     def _reads(self, source: Definition) -> list[Expr]:
         return [leaf for leaf in source.reads() if leaf.op is LOAD and (self._number[leaf.array] >= 0).any()]

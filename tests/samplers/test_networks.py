@@ -194,6 +194,10 @@ def test_stored_steps_follow_the_redraw():
         ),
         ("for (j in 1:3) { g[j] ~ dbern(0.5) }  k ~ dcat(c(1, 1, 1))  y ~ dnorm(g[k] + sum(g), 1)", {"y": 1}),
         ("for (t in 1:3) { g[t] ~ dbern(0.5)  x[t + 1] <- x[t] / 3 + g[t] }  x[1] <- 1  y ~ dnorm(x[4], 1)", {"y": 1}),
+        (
+            "x[1] ~ dnorm(0, 1)  for (t in 1:3) { g[t] ~ dbern(0.5)  x[t + 1] <- x[t] + g[t] }  y ~ dnorm(x[4], 1)",
+            {"y": 1},
+        ),
         ("rate ~ dgamma(1, 0.01)  n ~ dpois(rate)  y ~ dnorm(n, 1)", {"y": 200}),
         ("n ~ dpois(500)  y ~ dnorm(n / 500, 1)", {"y": 1}),
         ("n ~ dpois(3)  m ~ dpois(n)  y ~ dnorm(n + m, 1)", {"y": 2}),
@@ -204,6 +208,7 @@ def test_stored_steps_follow_the_redraw():
         "too much work",
         "subscripted",
         "fractions",
+        "continuous recursion",
         "large data",
         "large prior",
         "counts that meet",
