@@ -19,7 +19,7 @@ from pyjags_lite.samplers.neighbourhood import Affected, Neighbourhood
 from pyjags_lite.symbolic import Expr, data, literal, load, loads, ops, substitute, take, walk
 from pyjags_lite.symbolic.derivative import dependents, reads_state
 from pyjags_lite.symbolic.expr import LOAD
-from pyjags_lite.symbolic.terms import ONE, Terms, add_terms, join_terms, scale_terms, split_terms
+from pyjags_lite.symbolic.terms import ONE, Terms, add_terms, join_terms, rebalanced, scale_terms, split_terms
 
 
 class Share:
@@ -231,13 +231,15 @@ def compile_conditional(
             if value.known:
                 constants[basis.index(atom)] += np.bincount(share.nodes, value.column(rows), count)
             else:
-                writes.append(Write(load(coefficients + basis.index(atom) * count + share.nodes), value, adds=True))
+                writes.append(
+                    Write(load(coefficients + basis.index(atom) * count + share.nodes), rebalanced(value), adds=True)
+                )
         rest = join_terms({atom: value for atom, value in terms.items() if not share.is_pure(atom)})
         if not rest.known:
             rest = _regrouped(rest, share)
             worth = _worth_keeping(rest, share.moving(rest))
             kept = {part: load(scratch.take(rows, stage), part.facts) for part in worth}
-            writes += [Write(target, part) for part, target in kept.items()]
+            writes += [Write(target, rebalanced(part)) for part, target in kept.items()]
             write = Write(load(log_density[share.nodes]), substitute([rest], kept)[0], adds=True)
             body.append(Statement(rows, [write], around.top + 1, stage))
         if writes:

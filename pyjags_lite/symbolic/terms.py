@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Container
 
 from pyjags_lite.symbolic import ops
-from pyjags_lite.symbolic.expr import Expr, literal, total, walk
+from pyjags_lite.symbolic.expr import Expr, literal, rewrite, total, walk
 
 ONE = literal(1)
 Terms = dict[Expr, Expr]  # atom -> coefficient; the atom ONE holds what does not move
+_LONGEST_REBALANCED = 20
 _LINEAR = (ops.add, ops.sub, ops.neg, ops.mul, ops.div, ops.cancelling)
 
 
@@ -83,3 +84,18 @@ def inside_atoms(terms: Collection[Expr]) -> set[Expr]:
 
 def unknown_nodes(expr: Expr) -> set[Expr]:
     return {node for node in walk([expr]) if not node.known}
+
+
+def rebalanced(expr: Expr) -> Expr:
+    """Long continuous sums as balanced trees, so that those that lack different terms come out in one shape."""
+    terms: dict[Expr, list[Expr]] = {}
+
+    def change(node: Expr) -> Expr:
+        if node.op is not ops.add or not node.facts.continuous:
+            return node
+        flat = [term for a in node.args for term in terms.get(a, [a])]
+        whole = total(flat) if 4 < len(flat) <= _LONGEST_REBALANCED else node
+        terms[whole] = flat
+        return whole
+
+    return rewrite([expr], change)[0]
