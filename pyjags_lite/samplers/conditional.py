@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from pyjags_lite.native.runtime import Packed, Pointer, Word, at, doubles, run, 
 from pyjags_lite.samplers.linear import Slopes, find_slopes
 from pyjags_lite.samplers.neighbourhood import Affected, Neighbourhood
 from pyjags_lite.symbolic import Expr, data, literal, load, loads, ops, substitute, take, walk
+from pyjags_lite.symbolic.batches import label_rows
 from pyjags_lite.symbolic.derivative import dependents, reads_state
 from pyjags_lite.symbolic.expr import LOAD
 from pyjags_lite.symbolic.terms import ONE, Terms, add_terms, join_terms, rebalanced, scale_terms, split_terms
@@ -30,9 +32,10 @@ class Share:
 
     def __init__(self, around: Neighbourhood, expr: Expr, nodes: np.ndarray, slopes: Slopes | None) -> None:
         self._around, self.nodes, self.reads_stored = around, nodes, slopes is None
+        self.owners = nodes[:1] if (nodes == nodes[0]).all() else nodes  # spares long tables of one node
         expr = slopes.written_in(expr, nodes) if slopes else expr
         free = around.free
-        self.own = load(free.slots[nodes], free.facts)
+        self.own = load(free.slots[self.owners], free.facts)
         same = [
             leaf for leaf in loads([expr]) if leaf.rows == self.own.rows and np.array_equal(leaf.array, self.own.array)
         ]
@@ -119,17 +122,25 @@ def shares(around: Neighbourhood) -> Iterator[Share]:
     for factor, rows, nodes in around.factors:
         own = around.free.slots[nodes]
         candidates = [leaf for leaf in factor.reads() if leaf.op is LOAD and member[leaf.array].any()]
-        columns = [(leaf.array[rows] if leaf.rows > 1 else leaf.array) == own for leaf in candidates]
+        columns = [(leaf.array.take(rows) if leaf.rows > 1 else leaf.array) == own for leaf in candidates]
         for chosen in _rows_alike(columns, len(rows)):
             yield Share(around, _rows_of(Affected(factor, rows[chosen], nodes[chosen])), nodes[chosen], slopes)
 
 
-def _rows_alike(columns: list[np.ndarray], rows: int) -> list[np.ndarray]:
+def _rows_alike(columns: list[np.ndarray], rows: int) -> Sequence[np.ndarray | slice]:
     """The rows with each pattern of marks. Labelling them would take several times the memory."""
-    order, changes = np.lexsort(columns[::-1]) if columns else np.arange(rows), np.zeros(rows - 1, bool)
-    for column in columns:
-        changes |= np.diff(column[order])
-    return np.split(order, changes.nonzero()[0] + 1)
+
+    def run_starts(order: np.ndarray | slice) -> np.ndarray:
+        changes = np.zeros(rows - 1, bool)
+        for column in columns:
+            changes |= np.diff(column[order])
+        return np.append(0, changes.nonzero()[0] + 1)
+
+    starts = run_starts(slice(None))
+    if label_rows([column[starts] for column in columns], len(starts))[1] == len(starts):
+        return [slice(*ends) for ends in pairwise([*starts, rows])]
+    order = np.lexsort(columns[::-1])
+    return np.split(order, run_starts(order)[1:])
 
 
 def _rows_of(affected: Affected) -> Expr:
@@ -226,13 +237,15 @@ def compile_conditional(
     prelude: list[Instruction] = []
     body: list[Instruction] = []
     for (share, terms), own_terms in zip(parts, pure, strict=True):
-        rows, stage, writes = len(share.nodes), around.stage_of(share.nodes), []
+        rows, stage, writes = len(share.nodes), around.stage_of(share.owners), []
         for atom, value in own_terms.items():
             if value.known:
-                constants[basis.index(atom)] += np.bincount(share.nodes, value.column(rows), count)
+                column = value.column(rows)
+                sums = column if len(share.owners) == rows else [column.sum()]
+                constants[basis.index(atom)] += np.bincount(share.owners, sums, count)
             else:
                 writes.append(
-                    Write(load(coefficients + basis.index(atom) * count + share.nodes), rebalanced(value), adds=True)
+                    Write(load(coefficients + basis.index(atom) * count + share.owners), rebalanced(value), adds=True)
                 )
         rest = join_terms({atom: value for atom, value in terms.items() if not share.is_pure(atom)})
         if not rest.known:
@@ -240,7 +253,7 @@ def compile_conditional(
             worth = _worth_keeping(rest, share.moving(rest))
             kept = {part: load(scratch.take(rows, stage), part.facts) for part in worth}
             writes += [Write(target, rebalanced(part)) for part, target in kept.items()]
-            write = Write(load(log_density[share.nodes]), substitute([rest], kept)[0], adds=True)
+            write = Write(load(log_density[share.owners]), substitute([rest], kept)[0], adds=True)
             body.append(Statement(rows, [write], around.top + 1, stage))
         if writes:
             prelude.append(Statement(rows, writes, 0, stage))

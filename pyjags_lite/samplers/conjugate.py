@@ -32,9 +32,9 @@ def families(around: Neighbourhood, shares: list[Share]) -> np.ndarray:
     fits = np.full((len(_FAMILIES), len(around.free.slots)), around.free.limits is None)
     for share in shares:
         for family, function in enumerate(_FAMILIES.values()):
-            if fits[family, share.nodes].any():
+            if fits[family, share.owners].any():
                 terms = share.multiplied_out if family == _NORMAL else share.terms
-                fits[family, share.nodes] &= set(terms) <= {share.own, function(share.own)}
+                fits[family, share.owners] &= set(terms) <= {share.own, function(share.own)}
     return np.where(fits.any(axis=0), fits.argmax(axis=0), -1)
 
 

@@ -18,6 +18,7 @@ from pyjags_lite.symbolic.batches import number_distinct, split_rows
 
 _MOST_PAIRS = 200_000_000
 _ROWS_WORTH_A_CALL = 14
+_MOST_MASKS = 4  # beyond which sorting is quicker
 
 
 @native
@@ -70,9 +71,13 @@ def _colour(found: np.ndarray, ends: np.ndarray, taken: np.ndarray, beyond: np.n
 def _positions_by_value(values: np.ndarray) -> list[tuple[int, np.ndarray | slice]]:
     if not len(values):
         return []
-    if values.min() == values.max():  # a table of positions would be the largest array of the plan
+    starts = np.append(0, (values[1:] != values[:-1]).nonzero()[0] + 1)
+    distinct = np.unique(values[starts])
+    if len(distinct) == 1:  # a table of positions would be the largest array of the plan
         return [(values[0], slice(None))]
-    return [(values[positions[0]], positions) for positions in split_rows(*number_distinct(values))]
+    if len(distinct) <= _MOST_MASKS:
+        return [(value, values == value) for value in distinct]
+    return list(zip(distinct, split_rows(*number_distinct(values)), strict=True))
 
 
 class Affected(NamedTuple):
@@ -133,7 +138,7 @@ class Units:
         return Affected(step, rows, nodes)
 
     def stage_of(self, nodes: np.ndarray) -> np.ndarray | int:
-        return self.stage[nodes] if self.stages > 1 else 0
+        return 0 if self.stages == 1 else int(self.stage[nodes[0]]) if len(nodes) == 1 else self.stage[nodes]
 
     def refresh(self) -> list[Instruction]:
         """Recompute the stored values that a stage's nodes affect."""

@@ -17,6 +17,7 @@ import numpy as np
 
 INF = math.inf
 SLOT = np.int32
+_FEWEST_LONG = 16_384
 # Compiled code is shared between models, so only these numbers from a model are written into it.
 _PLAIN_NUMBERS = frozenset([0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, INF, -INF])
 
@@ -126,15 +127,42 @@ Operand: TypeAlias = Expr | float
 _interned: weakref.WeakValueDictionary[Hashable, Expr] = weakref.WeakValueDictionary()
 
 
-def _leaf(op: Primitive, array: np.ndarray, facts: Facts | None) -> Expr:
+class _LongTable:
+    """Stands for an array's bytes in a key. Copying and hashing them all is slow at a million rows."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.bits = array.view(f"i{array.itemsize}")
+        self._hash = hash((self.bits.sum(dtype=self.bits.dtype), self.bits[:: len(array) // 61].tobytes()))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _LongTable) and np.array_equal(self.bits, other.bits)
+
+    def kept(self) -> np.ndarray:
+        """Take a copy that nothing can change."""
+        self.bits = self.bits.copy()
+        self.bits.flags.writeable = False
+        return self.bits
+
+
+def _content_of(array: np.ndarray) -> bytes | _LongTable:
+    """One entry if all are alike."""
+    if array.size >= _FEWEST_LONG:
+        table = _LongTable(array.ravel())
+        return table.bits[:1].tobytes() if (table.bits == table.bits[0]).all() else table
     content = array.tobytes()
     first = content[: array.itemsize]
-    if content.endswith(first) and content == first * array.size:
-        content = first
+    return first if content.endswith(first) and content == first * array.size else content
+
+
+def _leaf(op: Primitive, array: np.ndarray, facts: Facts | None) -> Expr:
+    content = _content_of(array)
     key = (op, content, facts)
     leaf = _interned.get(key)
     if leaf is None:
-        array = np.frombuffer(content, array.dtype)
+        array = np.frombuffer(content if isinstance(content, bytes) else content.kept().data, array.dtype)
         known = facts is None
         value = array.item() if known and array.size == 1 else None
         if op is DATA and value is not None and value in _PLAIN_NUMBERS:
@@ -195,6 +223,8 @@ def apply(op: Primitive, args: tuple[Expr, ...], tag: Hashable = None) -> Expr:
     if node is not None:
         return node
     if op.numpy is not None and all([a.known for a in args]):
+        if op.name == "mul" and 1 in (args[0].value, args[1].value):  # a copy of a long table is slow to recognise
+            return args[args[0].value == 1]
         with np.errstate(all="ignore"):
             values = np.asarray(op.numpy(*[a.array for a in args]), float)
         return literal(values.item()) if all([a.op is LITERAL for a in args]) else data(values)

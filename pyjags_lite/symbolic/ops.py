@@ -72,6 +72,11 @@ def _logistic(a: np.ndarray) -> np.ndarray:
         return 1 / (1 + np.exp(-a))
 
 
+def _product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    product = a * b + 0.0  # never -0
+    return np.where((a == 0) | (b == 0), 0.0, product) if np.isnan(product).any() else product
+
+
 def _decay(a: Expr) -> Expr:
     """exp(-|a|), hidden from the rules that would turn an expansion back into what it expands."""
     return steady(exp(-abs(a)))
@@ -84,8 +89,7 @@ sub = primitive("sub", np.subtract, llvm="fsub contract {T} {0}, {1}", partials=
 neg = primitive("neg", np.negative, llvm="fneg {T} {0}", partials=lambda y, a: (-1,),
                 bounds=lambda a: (-a.high, -a.low, a.finite))
 # As in JAGS, a zero factor gives zero even against Inf or NaN. The emitter adds that guard where it can matter.
-mul = primitive("mul", lambda a, b: np.where((a == 0) | (b == 0), 0.0, a * b), llvm="fmul contract {T} {0}, {1}",
-                partials=lambda y, a, b: (b, a), bounds=bounds.mul)
+mul = primitive("mul", _product, llvm="fmul contract {T} {0}, {1}", partials=lambda y, a, b: (b, a), bounds=bounds.mul)
 square = primitive("square", np.square, llvm="fmul contract {T} {0}, {0}", partials=lambda y, a: (2 * a,),
                    bounds=bounds.square)
 div = primitive("div", np.divide, llvm="fdiv {T} {0}, {1}", partials=lambda y, a, b: (1 / b, -y * (1 / b)),
