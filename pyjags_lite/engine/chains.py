@@ -22,7 +22,8 @@ from pyjags_lite.native import memory
 from pyjags_lite.native.memory import State
 from pyjags_lite.native.program import entry_point
 from pyjags_lite.native.runtime import Packed
-from pyjags_lite.samplers import planner, wide_counts
+from pyjags_lite.samplers import planner
+from pyjags_lite.samplers.gradient import wide_counts
 from pyjags_lite.samplers.update import Sweep, Update
 
 _CHUNK_SECONDS, _SECONDS_WORTH_THREADS = 0.2, 3e-4
@@ -109,6 +110,8 @@ class Chains:
 
     def adapt(self, iterations: int) -> None:
         """A first tuning of the gradient plan may run longer than asked; the counter moves by what was asked."""
+        if not self.automatic:
+            self._jobs(None)  # no later plan can replace this one, so the chains may as well be ready
         if not iterations:
             return
         length, end = iterations, self.iteration + iterations

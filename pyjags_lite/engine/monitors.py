@@ -16,7 +16,7 @@ from pyjags_lite.native.definitions import Definition, merge_alike
 from pyjags_lite.native.emit import Write
 from pyjags_lite.native.program import Instruction, Program
 from pyjags_lite.posterior.monitor import Monitor
-from pyjags_lite.samplers.objective import forward_instructions
+from pyjags_lite.samplers.gradient.objective import forward_instructions
 from pyjags_lite.symbolic import load, ops, walk
 
 

@@ -12,7 +12,7 @@ from pyjags_lite.graph.joint import Joint
 from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.native.definitions import Definition
 from pyjags_lite.posterior.checks import listed
-from pyjags_lite.samplers import summing
+from pyjags_lite.samplers.sums import summing
 
 IMPROPER = ("dflat", "car.normal")
 _UNNORMALISED = (*IMPROPER, "drw1")

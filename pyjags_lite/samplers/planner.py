@@ -10,23 +10,16 @@ import numpy as np
 from pyjags_lite.graph.densities import Free
 from pyjags_lite.graph.joint import Joint
 from pyjags_lite.native.memory import State
-from pyjags_lite.samplers import (
-    abundance,
-    configurations,
-    conjugate,
-    conjugate_arrays,
-    enumeration,
-    exchange,
-    indicators,
-    normal_block,
-    nuts,
-    slicing,
-    summing,
-)
-from pyjags_lite.samplers.conditional import shares
-from pyjags_lite.samplers.neighbourhood import Neighbourhood
+from pyjags_lite.samplers.circuit import configurations
+from pyjags_lite.samplers.gibbs import conjugate, conjugate_arrays, enumeration, exchange, indicators, slicing
+from pyjags_lite.samplers.gibbs.conditional import shares
+from pyjags_lite.samplers.gibbs.neighbourhood import Neighbourhood
+from pyjags_lite.samplers.gradient import nuts
+from pyjags_lite.samplers.gradient.wide_counts import occasional
+from pyjags_lite.samplers.normal import normal_block
+from pyjags_lite.samplers.sums import abundance, summing
+from pyjags_lite.samplers.sums.summing import Summed
 from pyjags_lite.samplers.update import Declined, Update
-from pyjags_lite.samplers.wide_counts import occasional
 from pyjags_lite.symbolic.batches import number_distinct, split_rows
 
 
@@ -94,33 +87,47 @@ def balance(updates: list[Update], state: State) -> None:
     together.share_with(state, sum(update.work(state) for update in others))
 
 
+def _or_else(offer: Summed | Declined, summed: Summed) -> Summed:
+    return summed if isinstance(offer, Declined) else offer
+
+
+def _sum_discrete(joint: Joint, discrete: list[Free], counts: list[Free]) -> Summed:
+    """The simplest sums first. Groups with any of the ``counts`` are left to the Hamiltonian update."""
+    summed = summing.propose(joint, discrete)
+    for free in discrete:
+        summed = _or_else(abundance.propose(joint, free, summed), summed)
+    wide = _marked(joint, counts)
+    return _or_else(configurations.propose(joint, [f for f in discrete if not wide[f.slots].any()], summed), summed)
+
+
+def _neighbours(joint: Joint, groups: Iterable[Free]) -> np.ndarray:
+    """Marks what shares a factor with these nodes."""
+    return joint.dependencies.ancestors(joint.dependencies.descendants(*[free.slots for free in groups]).nonzero()[0])
+
+
+def _moved_by(updates: Iterable[Update]) -> list[Free]:
+    return [free for update in updates for free in update.moves]
+
+
 def automatic_updates(joint: Joint, wide_counts: Sequence[int]) -> list[Update]:
     """Sum out what can be, move what is smooth by its gradient, and leave the rest to Gibbs updates."""
     discrete = [free for free in joint.free if free.limits is not None]
-    summed = summing.propose(joint, discrete)
-    for free in discrete:
-        summed = summed if isinstance(more := abundance.propose(joint, free, summed), Declined) else more
-    block = _without([free for free in joint.free if free.limits is None], nuts.rough_slots(joint))
     narrow = np.ones(joint.graph.space.slots.size, bool)
     narrow[list(wide_counts)] = False
-    counts, summable = _without(discrete, narrow), [free for free in discrete if narrow[free.slots].all()]
-    summed = summed if isinstance(more := configurations.propose(joint, summable, summed), Declined) else more
+    counts = _without(discrete, narrow)
+    summed = _sum_discrete(joint, discrete, counts)
+    block = _without([free for free in joint.free if free.limits is None], nuts.rough_slots(joint))
     updates: list[Update] = []
     if left := _without(discrete, _marked(joint, [*summed.free, *counts])):
         # Discrete neighbours change a node's conditional at every sweep. An exact draw follows that; a metric cannot.
-        shaken = joint.dependencies.ancestors(
-            joint.dependencies.descendants(*[free.slots for free in left]).nonzero()[0]
-        )
-        clear = ~joint.dependencies.ancestors(
-            joint.dependencies.descendants(*[free.slots for free in [*summed.free, *counts]]).nonzero()[0]
-        )
-        updates = gibbs_updates(joint, _without(block, ~(shaken & clear)), only_conjugate=True)
-        block = _without(block, _marked(joint, [free for update in updates for free in update.moves]))
-    planned = _marked(joint, [*block, *counts, *summed.free, *[free for update in updates for free in update.moves]])
+        shaken = _neighbours(joint, left) & ~_neighbours(joint, [*summed.free, *counts])
+        updates = gibbs_updates(joint, _without(block, ~shaken), only_conjugate=True)
+        block = _without(block, _marked(joint, _moved_by(updates)))
+    planned = _marked(joint, [*block, *counts, *summed.free, *_moved_by(updates)])
     updates += gibbs_updates(joint, [*_without(joint.free, planned), *summed.ceilings])
     updates = _paired(joint, updates) + _exchanges(joint) + list(map(occasional, gibbs_updates(joint, counts)))
-    if not isinstance(more := normal_block.propose(joint, block, summed), Declined):
-        summed, block = more, _without(block, _marked(joint, more.free))
+    summed = _or_else(normal_block.propose(joint, block, summed), summed)
+    block = _without(block, _marked(joint, summed.free))
     if block or counts or summed.free:
         updates.append(together := nuts.propose(joint, block, counts, summed))
         together.alone = len(updates) == 1

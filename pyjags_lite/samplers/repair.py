@@ -14,7 +14,7 @@ from pyjags_lite.native.memory import State
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.program import Program, Statement, entry_point
 from pyjags_lite.native.runtime import Packed, Pointer, at, doubles, normal, run, slots, uniform, unpack, words
-from pyjags_lite.samplers.neighbourhood import Neighbourhood
+from pyjags_lite.samplers.gibbs.neighbourhood import Neighbourhood
 from pyjags_lite.symbolic import INF, load, ops, take
 
 _UPHILL = 0.02

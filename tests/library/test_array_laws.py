@@ -12,7 +12,7 @@ from pyjags_lite.formats import as_values
 from pyjags_lite.graph.compile import compile_model
 from pyjags_lite.library.law import DISTRIBUTIONS
 from pyjags_lite.native.memory import State
-from pyjags_lite.samplers.objective import build_objective
+from pyjags_lite.samplers.gradient.objective import build_objective
 from pyjags_lite.syntax import parse
 
 A = np.array([[2, 0.5, 0.2], [0.5, 1, -0.3], [0.2, -0.3, 3]])

@@ -8,7 +8,7 @@ from sampler_harness import Exact, WrongPosterior, between, runs
 from scipy import stats
 from scipy.special import betaln, expit, gammaln, logsumexp
 
-from pyjags_lite.samplers import hamiltonian, noncentring, nuts
+from pyjags_lite.samplers.gradient import hamiltonian, noncentring, nuts
 
 normal, poisson, binomial = stats.norm.logpdf, stats.poisson.logpmf, stats.binom.logpmf
 Y = np.array([-1.9, 0.4, 2.8, 1.1, -0.6, 3.5])

@@ -11,10 +11,10 @@ from scipy import stats
 
 from pyjags_lite import Model
 from pyjags_lite.native.runtime import doubles, unpack
-from pyjags_lite.samplers import hamiltonian, nuts
-from pyjags_lite.samplers.metric import diagonal, estimate_metric
-from pyjags_lite.samplers.target import Plan, evaluate
-from pyjags_lite.samplers.warping import COORDINATE, NO_WARPS, fit_warps
+from pyjags_lite.samplers.gradient import hamiltonian, nuts
+from pyjags_lite.samplers.gradient.metric import diagonal, estimate_metric
+from pyjags_lite.samplers.gradient.target import Plan, evaluate
+from pyjags_lite.samplers.gradient.warping import COORDINATE, NO_WARPS, fit_warps
 
 CASES = Path(__file__).parents[2] / "benchmarks" / "cases"
 SKEWED = Exact(

@@ -6,7 +6,7 @@ from sampler_harness import Calibration, Exact, WrongPosterior, between, columns
 from scipy import stats
 from scipy.special import expit
 
-from pyjags_lite.samplers import configurations
+from pyjags_lite.samplers.circuit import configurations
 
 JOINTLY, HELD = "summed out jointly", "summed out jointly; above its ceiling; slice"
 SWITCHES = "for (j in 1:n) { g[j] ~ dbern(0.5) }  "

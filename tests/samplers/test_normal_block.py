@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sampler_harness import Calibration, assert_mean, assert_same_law, between, fit, plan_of
 
-from pyjags_lite.samplers import normal_block
+from pyjags_lite.samplers.normal import normal_block
 
 BLOCK = "redrawn in one block"
 N = 30

@@ -7,7 +7,8 @@ import pytest
 from sampler_harness import Calibration, Exact, between, fit, plan_of
 from scipy import stats
 
-from pyjags_lite.samplers import planner, wide_counts
+from pyjags_lite.samplers import planner
+from pyjags_lite.samplers.gradient import wide_counts
 
 WIDE = "the counts are large enough"
 POPULATION = "s ~ dbeta(8, 6)  n ~ dpois(rate)  m ~ dbin(s, n)  y ~ dnorm(n + m, 0.04)  z ~ dpois(m)"

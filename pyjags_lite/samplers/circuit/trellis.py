@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pyjags_lite.graph.densities import Factor
-from pyjags_lite.samplers.foresight import foresee
-from pyjags_lite.samplers.lists import spans
-from pyjags_lite.samplers.networks import Entangled, Network
-from pyjags_lite.samplers.trees import Tree
+from pyjags_lite.samplers.circuit.foresight import foresee
+from pyjags_lite.samplers.circuit.lists import spans
+from pyjags_lite.samplers.circuit.networks import Entangled, Network
+from pyjags_lite.samplers.circuit.trees import Tree
 from pyjags_lite.symbolic import INF, walk
 from pyjags_lite.symbolic.batches import label_rows, number_distinct, representatives, split_rows
 

@@ -25,7 +25,7 @@ from pyjags_lite.native.runtime import (
     unpack,
     words,
 )
-from pyjags_lite.samplers.target import Plan, evaluate, locate, place, scatter_counts
+from pyjags_lite.samplers.gradient.target import Plan, evaluate, locate, place, scatter_counts
 
 MAX_DEPTH, MAX_RANK = 8, 48
 POINTS, VECTORS = 4, 3 + 2 * MAX_DEPTH

@@ -6,8 +6,8 @@ import math
 
 from pyjags_lite.native.numba_cache import native, native_inline
 from pyjags_lite.native.runtime import Pointer, at, doubles, slots, unpack
-from pyjags_lite.samplers.chains import Draws, Links
-from pyjags_lite.samplers.enumeration import choose
+from pyjags_lite.samplers.gibbs.enumeration import choose
+from pyjags_lite.samplers.sums.chains import Draws, Links
 
 
 @native_inline

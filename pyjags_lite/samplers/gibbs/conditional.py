@@ -15,8 +15,8 @@ from pyjags_lite.native.memory import Slots
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.program import Instruction, Program, Statement
 from pyjags_lite.native.runtime import Packed, Pointer, Word, at, doubles, run, words
-from pyjags_lite.samplers.linear import Slopes, find_slopes
-from pyjags_lite.samplers.neighbourhood import Affected, Neighbourhood
+from pyjags_lite.samplers.gibbs.linear import Slopes, find_slopes
+from pyjags_lite.samplers.gibbs.neighbourhood import Affected, Neighbourhood
 from pyjags_lite.symbolic import Expr, data, literal, load, loads, ops, substitute, take, walk
 from pyjags_lite.symbolic.batches import label_rows
 from pyjags_lite.symbolic.derivative import dependents, reads_state

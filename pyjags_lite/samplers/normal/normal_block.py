@@ -21,11 +21,11 @@ from pyjags_lite.native.definitions import Definition, RoutineCall, restrict
 from pyjags_lite.native.dependencies import Dependencies
 from pyjags_lite.native.program import Program
 from pyjags_lite.native.runtime import Packed
-from pyjags_lite.samplers import givens
-from pyjags_lite.samplers.elimination import Elimination, plan_elimination
-from pyjags_lite.samplers.objective import forward_instructions
-from pyjags_lite.samplers.squares import OFFSET, Entries, Squares, find_squares
-from pyjags_lite.samplers.summing import Summed
+from pyjags_lite.samplers.gradient.objective import forward_instructions
+from pyjags_lite.samplers.normal import givens
+from pyjags_lite.samplers.normal.elimination import Elimination, plan_elimination
+from pyjags_lite.samplers.normal.squares import OFFSET, Entries, Squares, find_squares
+from pyjags_lite.samplers.sums.summing import Summed
 from pyjags_lite.samplers.update import Declined, Update
 from pyjags_lite.symbolic import load, take
 from pyjags_lite.symbolic.batches import label_leaves, representatives

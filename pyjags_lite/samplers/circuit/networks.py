@@ -15,7 +15,7 @@ from pyjags_lite.graph.densities import Factor, Free
 from pyjags_lite.graph.joint import Joint
 from pyjags_lite.native.definitions import Definition
 from pyjags_lite.native.dependencies import CycleError, Dependencies
-from pyjags_lite.samplers.objective import Summand
+from pyjags_lite.samplers.gradient.objective import Summand
 from pyjags_lite.symbolic import Expr, substitute, take, walk
 from pyjags_lite.symbolic.batches import label_rows, split_rows
 from pyjags_lite.symbolic.expr import LOAD

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyjags_lite.samplers.lists import label_lists, spans
-from pyjags_lite.samplers.networks import Entangled, Network
+from pyjags_lite.samplers.circuit.lists import label_lists, spans
+from pyjags_lite.samplers.circuit.networks import Entangled, Network
 from pyjags_lite.symbolic.batches import label_rows, representatives
 from pyjags_lite.symbolic.expr import leaves
 

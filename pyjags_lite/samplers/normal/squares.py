@@ -9,8 +9,8 @@ import numpy as np
 
 from pyjags_lite.native.definitions import RoutineCall, Step, slots_read
 from pyjags_lite.native.dependencies import Dependencies
-from pyjags_lite.samplers.compression import Term, as_square, reduce_squares
-from pyjags_lite.samplers.objective import Summand
+from pyjags_lite.samplers.gradient.compression import Term, as_square, reduce_squares
+from pyjags_lite.samplers.gradient.objective import Summand
 from pyjags_lite.symbolic import Expr, literal, loads, ops, substitute, take, walk
 from pyjags_lite.symbolic.batches import label_rows, split_rows
 from pyjags_lite.symbolic.derivative import dependents, reads_state

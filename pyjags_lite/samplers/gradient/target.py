@@ -14,7 +14,7 @@ import numpy as np
 
 from pyjags_lite.native.numba_cache import native, native_inline
 from pyjags_lite.native.runtime import Pointer, Word, adjoints, at, doubles, run, slots, uniform, unpack
-from pyjags_lite.samplers.warping import COORDINATE, FIELDS, unwarped, warped
+from pyjags_lite.samplers.gradient.warping import COORDINATE, FIELDS, unwarped, warped
 
 _STEEPEST = 1.5
 _FACTORS_TO_A_LOG = 128  # so many cannot underflow

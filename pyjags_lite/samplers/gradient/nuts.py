@@ -16,15 +16,15 @@ from pyjags_lite.native.dependencies import Dependencies
 from pyjags_lite.native.memory import State
 from pyjags_lite.native.program import Program
 from pyjags_lite.native.runtime import Packed
-from pyjags_lite.samplers import hamiltonian as h
-from pyjags_lite.samplers.metric import estimate_metric
-from pyjags_lite.samplers.noncentring import Effects, find_effects, keeps_a_funnel
-from pyjags_lite.samplers.objective import build_objective
-from pyjags_lite.samplers.summing import Summed
-from pyjags_lite.samplers.surface import BUDGET, Surface
-from pyjags_lite.samplers.target import Plan
+from pyjags_lite.samplers.gradient import hamiltonian as h
+from pyjags_lite.samplers.gradient.metric import estimate_metric
+from pyjags_lite.samplers.gradient.noncentring import Effects, find_effects, keeps_a_funnel
+from pyjags_lite.samplers.gradient.objective import build_objective
+from pyjags_lite.samplers.gradient.surface import BUDGET, Surface
+from pyjags_lite.samplers.gradient.target import Plan
+from pyjags_lite.samplers.gradient.warping import FIELDS, NO_WARPS, apply_warps, fit_warps, unwarp_gradients
+from pyjags_lite.samplers.sums.summing import Summed
 from pyjags_lite.samplers.update import Sweep, Update
-from pyjags_lite.samplers.warping import FIELDS, NO_WARPS, apply_warps, fit_warps, unwarp_gradients
 from pyjags_lite.symbolic import Expr, ops, walk
 from pyjags_lite.symbolic.derivative import reads_state
 

@@ -15,7 +15,7 @@ from pyjags_lite.graph.joint import Joint
 from pyjags_lite.native.definitions import Definition
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.runtime import Packed, Pointer, Word, normal, run, slots, uniform, unpack, words
-from pyjags_lite.samplers.conditional import Conditional, prepare
+from pyjags_lite.samplers.gibbs.conditional import Conditional, prepare
 from pyjags_lite.samplers.update import Declined, Update
 from pyjags_lite.symbolic import loads, ops, walk
 from pyjags_lite.symbolic.expr import LOAD

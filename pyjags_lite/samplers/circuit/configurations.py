@@ -19,13 +19,13 @@ from pyjags_lite.native.definitions import Definition, RoutineCall, restrict
 from pyjags_lite.native.dependencies import schedule
 from pyjags_lite.native.program import Program
 from pyjags_lite.native.runtime import Packed
-from pyjags_lite.samplers import circuits
-from pyjags_lite.samplers.ceilings import with_ceilings
-from pyjags_lite.samplers.lists import spans
-from pyjags_lite.samplers.networks import Entangled, Network
-from pyjags_lite.samplers.summing import Summed, has_few_values, unreachable
-from pyjags_lite.samplers.trees import Tree
-from pyjags_lite.samplers.trellis import Terms, Trellis
+from pyjags_lite.samplers.circuit import circuits
+from pyjags_lite.samplers.circuit.ceilings import with_ceilings
+from pyjags_lite.samplers.circuit.lists import spans
+from pyjags_lite.samplers.circuit.networks import Entangled, Network
+from pyjags_lite.samplers.circuit.trees import Tree
+from pyjags_lite.samplers.circuit.trellis import Terms, Trellis
+from pyjags_lite.samplers.sums.summing import Summed, has_few_values, unreachable
 from pyjags_lite.samplers.update import Declined, Update
 from pyjags_lite.symbolic import Expr, data, load, ops, substitute, take, take_all, walk
 from pyjags_lite.symbolic.batches import label_leaves, label_rows, representatives, split_rows

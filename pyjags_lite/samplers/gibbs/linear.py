@@ -11,7 +11,7 @@ import numpy as np
 from pyjags_lite.native.definitions import Definition, slots_read
 from pyjags_lite.native.memory import State
 from pyjags_lite.native.program import Program
-from pyjags_lite.samplers.neighbourhood import Neighbourhood
+from pyjags_lite.samplers.gibbs.neighbourhood import Neighbourhood
 from pyjags_lite.symbolic import Expr, data, load, loads, ops, substitute, walk
 from pyjags_lite.symbolic.derivative import dependents
 from pyjags_lite.symbolic.expr import LOAD

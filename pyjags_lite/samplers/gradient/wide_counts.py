@@ -16,7 +16,7 @@ from pyjags_lite.graph.densities import Free
 from pyjags_lite.graph.joint import Joint
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.runtime import Packed, Pointer, Word, call, uniform, unpack, words
-from pyjags_lite.samplers.nuts import Nuts, rough_slots
+from pyjags_lite.samplers.gradient.nuts import Nuts, rough_slots
 from pyjags_lite.samplers.update import Sweep, Update
 
 TRIAL = 30  # iterations

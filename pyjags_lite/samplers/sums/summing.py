@@ -20,8 +20,8 @@ from pyjags_lite.library.workspace import Workspace, combine
 from pyjags_lite.native.definitions import Routine, RoutineCall, Step, slots_read
 from pyjags_lite.native.memory import CONSTANT_SLOTS
 from pyjags_lite.native.runtime import Packed
-from pyjags_lite.samplers import chains, log_chains
-from pyjags_lite.samplers.objective import Summand
+from pyjags_lite.samplers.gradient.objective import Summand
+from pyjags_lite.samplers.sums import chains, log_chains
 from pyjags_lite.samplers.update import Update
 from pyjags_lite.symbolic import INF, Expr, Facts, data, load, ops, substitute, take, take_all, total, walk
 from pyjags_lite.symbolic.batches import label_leaves, label_rows, representatives, split_rows

@@ -9,8 +9,8 @@ import numpy as np
 
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.runtime import Packed, Pointer, Word, at, doubles, run, slots, uniform, unpack, words
-from pyjags_lite.samplers.conditional import Conditional, Share, compile_conditional, prepare
-from pyjags_lite.samplers.neighbourhood import Neighbourhood
+from pyjags_lite.samplers.gibbs.conditional import Conditional, Share, compile_conditional, prepare
+from pyjags_lite.samplers.gibbs.neighbourhood import Neighbourhood
 from pyjags_lite.samplers.update import Declined, Update
 
 _MOST_ORDERED_VALUES = 20  # beyond which slice sampling is cheaper; categories have no order to slice along

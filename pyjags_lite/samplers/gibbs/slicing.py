@@ -28,8 +28,8 @@ from pyjags_lite.native.runtime import (
     unpack,
     words,
 )
-from pyjags_lite.samplers.conditional import Conditional, Share, compile_conditional, prepare
-from pyjags_lite.samplers.neighbourhood import Neighbourhood
+from pyjags_lite.samplers.gibbs.conditional import Conditional, Share, compile_conditional, prepare
+from pyjags_lite.samplers.gibbs.neighbourhood import Neighbourhood
 from pyjags_lite.samplers.update import Update
 
 _ACCEPTANCE = 0.43  # that of steps of 1.6 sd on a normal density

@@ -30,7 +30,7 @@ from pyjags_lite.native.definitions import Definition
 from pyjags_lite.native.dependencies import CycleError, schedule
 from pyjags_lite.native.emit import Write
 from pyjags_lite.native.program import Statement
-from pyjags_lite.samplers.offsets import View, find_view
+from pyjags_lite.samplers.gradient.offsets import View, find_view
 from pyjags_lite.symbolic import Expr, Facts, literal, load, ops, take, total
 from pyjags_lite.symbolic.ops import log, square
 

@@ -11,7 +11,7 @@ import math
 from pyjags_lite.native.blocks import add_scaled, copy, dot, multiply
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.runtime import Pointer, at, doubles, unpack
-from pyjags_lite.samplers.target import Plan, evaluate
+from pyjags_lite.samplers.gradient.target import Plan, evaluate
 
 MEMORY = 8
 VECTORS = 6 + 2 * MEMORY  # of work space

@@ -13,8 +13,8 @@ import numpy as np
 
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.runtime import Packed, Pointer, Word, at, log_gamma_variate, normal, run, slots, unpack, words
-from pyjags_lite.samplers.conditional import Conditional, Share, compile_conditional, prepare
-from pyjags_lite.samplers.neighbourhood import Neighbourhood
+from pyjags_lite.samplers.gibbs.conditional import Conditional, Share, compile_conditional, prepare
+from pyjags_lite.samplers.gibbs.neighbourhood import Neighbourhood
 from pyjags_lite.samplers.update import Declined, Update
 from pyjags_lite.symbolic import load, ops
 

@@ -14,8 +14,8 @@ from pyjags_lite.native.dependencies import Dependencies, level_after, schedule
 from pyjags_lite.native.emit import Write
 from pyjags_lite.native.memory import Slots
 from pyjags_lite.native.program import Instruction, Program, Statement
-from pyjags_lite.samplers.compression import Term, hoist, in_runs, merge_rows, reduce_squares, share_scalars
-from pyjags_lite.samplers.recursions import is_recursive, shorten_recursions
+from pyjags_lite.samplers.gradient.compression import Term, hoist, in_runs, merge_rows, reduce_squares, share_scalars
+from pyjags_lite.samplers.gradient.recursions import is_recursive, shorten_recursions
 from pyjags_lite.symbolic import Expr, literal, load, substitute, total, walk
 from pyjags_lite.symbolic.batches import concatenate, structure
 from pyjags_lite.symbolic.derivative import dependents, gradient

@@ -10,11 +10,11 @@ import numpy as np
 from pyjags_lite.native.memory import State
 from pyjags_lite.native.program import entry_point
 from pyjags_lite.native.runtime import Packed
-from pyjags_lite.samplers import ascent, target
-from pyjags_lite.samplers import hamiltonian as h
-from pyjags_lite.samplers.metric import Metric, diagonal
-from pyjags_lite.samplers.noncentring import Effects, measured_h, retune
-from pyjags_lite.samplers.warping import FIELDS
+from pyjags_lite.samplers.gradient import ascent, target
+from pyjags_lite.samplers.gradient import hamiltonian as h
+from pyjags_lite.samplers.gradient.metric import Metric, diagonal
+from pyjags_lite.samplers.gradient.noncentring import Effects, measured_h, retune
+from pyjags_lite.samplers.gradient.warping import FIELDS
 
 BUDGET = 4_000_000  # numbers that tuning may hold at a time
 _PROBES = 64

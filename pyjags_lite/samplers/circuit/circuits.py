@@ -14,7 +14,7 @@ import numpy as np
 from pyjags_lite.native.definitions import Routine
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.runtime import Pointer, Word, at, doubles, run, slots, uniform, unpack
-from pyjags_lite.samplers.lists import fold, label_lists, spans
+from pyjags_lite.samplers.circuit.lists import fold, label_lists, spans
 from pyjags_lite.symbolic.batches import label_rows, number_distinct, representatives
 
 _LOG, _MULTIPLIER, _LEFT_SHARE, FIELDS = range(4)  # of each leaf and gate

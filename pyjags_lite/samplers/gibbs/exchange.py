@@ -28,7 +28,7 @@ from pyjags_lite.native.runtime import (
     unpack,
     words,
 )
-from pyjags_lite.samplers.neighbourhood import Units
+from pyjags_lite.samplers.gibbs.neighbourhood import Units
 from pyjags_lite.samplers.update import Declined, Update
 from pyjags_lite.symbolic import load, take
 

@@ -1,0 +1,1 @@
+"""Updates of one node at a time, or of independent nodes in lockstep."""

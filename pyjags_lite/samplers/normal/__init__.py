@@ -1,0 +1,1 @@
+"""Jointly normal nodes, integrated out of the Hamiltonian update. It starts at ``normal_block``."""

@@ -1,0 +1,1 @@
+"""Lone discrete nodes, chains of them and abundances, summed out of the Hamiltonian update."""
