@@ -124,9 +124,9 @@ class Chains:
             try:
                 self._tune(_WINDOWS if length >= FEWEST_FOR_GRADIENTS else (1.0,), length, progress)
                 if first and (found := self._find_wide_counts(progress)):
-                    self.wide_counts = found
-                    self.plan("gradient")
-                    self._tune(_WINDOWS, length, progress)
+                    self._plan_with(found, length, progress)
+                    if any(wide_counts.often_lost(self.updates, state) for state in self.states):
+                        self._plan_with([], length, progress)
                 if self.stages == ["gradient"] and any(
                     u.struggles(state) for u in self.updates for state in self.states
                 ):
@@ -136,6 +136,11 @@ class Chains:
                         planner.balance(self.updates, state)
             finally:
                 self.iteration = min(self.iteration, end)
+
+    def _plan_with(self, counts: list[int], length: int, progress: Progress) -> None:
+        self.wide_counts = counts
+        self.plan("gradient")
+        self._tune(_WINDOWS, length, progress)
 
     def _find_wide_counts(self, progress: Progress) -> list[int]:
         with building():

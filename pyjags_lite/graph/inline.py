@@ -14,11 +14,11 @@ from pyjags_lite.native.definitions import Definition, RoutineCall, Step, restri
 from pyjags_lite.native.dependencies import Dependencies, generations, schedule
 from pyjags_lite.native.memory import sparse_zeros, with_room
 from pyjags_lite.symbolic import Expr, Facts, data, load, ops, substitute, take, walk
-from pyjags_lite.symbolic.batches import hull, label_rows, split_rows
+from pyjags_lite.symbolic.batches import hull, label_rows, number_distinct, split_rows
 from pyjags_lite.symbolic.expr import LOAD, UNKNOWN
 
 _LARGEST_INLINED = 120  # nodes of an expression
-_MOST_SOURCES = 4  # that one load may be split among
+_LONGEST_WRITTEN_OUT = 5  # recursion, such as what is left after each pass of a removal survey
 _MOST_PARTS = 6  # that one definition may be split into
 _FIXED = 0  # the source of slots that no step writes
 Root = TypeVar("Root", bound=Definition)
@@ -108,6 +108,10 @@ class Inliner:
                 self._resolve_group([steps[numbers[member]] for member in group], recursive)
 
     def _resolve_group(self, group: list[Step], recursive: bool) -> None:
+        if recursive and len(group) == 1 and isinstance(whole := group[0], Definition):
+            levels, count = number_distinct(Dependencies(group, self._space.slots.size).depths()[whole.slots])
+            if count <= _LONGEST_WRITTEN_OUT:
+                group, recursive = [whole.take(rows) for rows in split_rows(levels, count)], False
         for step in group if recursive else ():
             self.declare(step.written, UNKNOWN)
         for step in group:
@@ -134,7 +138,7 @@ class Inliner:
         for leaf in definition.reads():
             if leaf.op is LOAD and leaf.rows > 1 and len(sources := self._source.among(leaf.array)) > 1:
                 kinds = [source * self._inlinable[source] for source in sources]
-                if 1 < len(set(kinds)) <= _MOST_SOURCES:
+                if 1 < len(set(kinds)) <= _MOST_PARTS:
                     columns.append(np.array(kinds)[np.searchsorted(sources, self._source.of[leaf.array])])
         parts = [definition]
         if columns and (classes := label_rows(columns, definition.rows, _MOST_PARTS))[1] <= _MOST_PARTS:

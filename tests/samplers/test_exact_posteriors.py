@@ -287,6 +287,20 @@ CASES = {
         "NUTS",
         "slice",
     ),
+    "removal sampling": Exact(
+        "p ~ dbeta(4, 4)  N[1] ~ dpois(30)  for (j in 1:3) { y[j] ~ dbin(p, N[j])  N[j + 1] <- N[j] - y[j] }",
+        {"y": [12, 7, 2]},
+        {"N[1]": np.arange(21, 80), "p": between(0, 1)},
+        lambda n, p: (
+            stats.beta.logpdf(p, 4, 4)
+            + poisson(n, 30)
+            + binomial(12, n, p)
+            + binomial(7, n - 12, p)
+            + binomial(2, n - 19, p)
+        ),
+        "a tail that can be bounded",
+        "slice",
+    ),
     "Gibbs moves beside NUTS": Exact(
         "a ~ dnorm(0, 1)  b ~ dnorm(0, 1)  y ~ dunif(a - exp(b), a + exp(b))  w ~ dunif(a - 1, a + 1)",
         {"y": 1.5, "w": 0.5},

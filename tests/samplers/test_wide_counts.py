@@ -81,8 +81,12 @@ def test_ranks_are_uniform(without_slices):
 
 @pytest.mark.parametrize(
     ("code", "data"),
-    [(POPULATION, {"rate": 2, "y": 3, "z": 1}), ("n ~ dpois(90)  y ~ dnorm(step(n - 90), 1)", {"y": 1})],
-    ids=["small counts", "a comparison"],
+    [
+        (POPULATION, {"rate": 2, "y": 3, "z": 1}),
+        ("n ~ dpois(90)  y ~ dnorm(step(n - 90), 1)", {"y": 1}),
+        ("n ~ dpois(400)  y ~ dunif(0, n)", {"y": 420}),
+    ],
+    ids=["small counts", "a comparison", "a wall that only paths find"],
 )
 def test_it_declines(code, data):
     assert WIDE not in plan_of(fit(code, data, "auto", "slice"))

@@ -14,13 +14,15 @@ import numpy as np
 
 from pyjags_lite.graph.densities import Free
 from pyjags_lite.graph.joint import Joint
+from pyjags_lite.native.memory import State
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.runtime import Packed, Pointer, Word, call, uniform, unpack, words
+from pyjags_lite.samplers.gradient import hamiltonian
 from pyjags_lite.samplers.gradient.nuts import Nuts, rough_slots
 from pyjags_lite.samplers.update import Sweep, Update
 
 TRIAL = 30  # iterations
-_SHARE_SLICED = 0.2
+_SHARE_SLICED, _MOST_LOST = 0.2, 0.06
 _LEAST_VARIANCE = 2.0
 _MOST_ROUGHNESS = 1.5  # the variance that rounding adds to a path's energy, for each unit of its step and length
 
@@ -49,6 +51,14 @@ def choose(groups: list[Free], trial: np.ndarray) -> list[int]:
     if 2 * wide.sum() < len(wide) or (1 / (12 * variance[wide])).sum() > _MOST_ROUGHNESS:
         return []
     return np.concatenate([free.slots for free in groups])[wide].tolist()
+
+
+def often_lost(updates: list[Update], state: State) -> bool:
+    """Whether tuning met walls that the trial did not show, such as a count that cannot be below another."""
+    together = updates[-1]
+    assert isinstance(together, Nuts)
+    tuning = together.surface(state).tuning
+    return bool(tuning[hamiltonian.DIVERGENCES] > _MOST_LOST * tuning[hamiltonian.ITERATIONS])
 
 
 class _Occasional(NamedTuple):

@@ -42,6 +42,12 @@ class _Plan(NamedTuple):
     slopes: Word  # the first slot of a
 
 
+def _shift(expr: Expr, count: Expr) -> Expr | None:
+    """The known c, if the expression is count + c."""
+    terms = split_terms(expr, unknown_nodes(expr))
+    return terms.get(ONE, data(0)) if terms.pop(count, None) is ONE and set(terms) <= {ONE} else None
+
+
 class _Terms:
     """The terms of the log density in which a group of counts appears."""
 
@@ -68,22 +74,18 @@ class _Terms:
         count = load(self._free.slots[nodes], self._free.facts)
         expr = substitute([expr], {leaf: count for leaf in loads([expr]) if np.array_equal(leaf.array, count.array)})[0]
         for atom, coefficient in split_terms(expr, dependents([expr], lambda node: node is count)).items():
-            inner = split_terms(atom.args[0], unknown_nodes(atom)) if atom.op is ops.lgamma else {}
             if atom is ONE:
                 self.rest.append((coefficient, len(nodes)))
             elif atom is count and coefficient.facts.finite:
                 self.slopes.append((coefficient, nodes))
-            elif inner.pop(count, None) is ONE and set(inner) <= {ONE} and coefficient.known:
-                self.gammas.append(
-                    np.array([nodes, inner.get(ONE, data(0)).column(len(nodes)), coefficient.column(len(nodes))])
-                )
+            elif atom.op is ops.lgamma and coefficient.known and (shift := _shift(atom.args[0], count)) is not None:
+                self.gammas.append(np.array([nodes, shift.column(len(nodes)), coefficient.column(len(nodes))]))
             elif (
                 atom.op is ops.wall
                 and (test := atom.args[0]).op is ops.at_most
-                and test.args[1] is count
-                and test.args[0].known
+                and (shift := _shift(test.args[1] - test.args[0], count)) is not None
             ):
-                np.maximum.at(self.lowest, nodes, np.ceil(test.args[0].column(len(nodes))))
+                np.maximum.at(self.lowest, nodes, np.ceil(-shift.column(len(nodes))))
             else:
                 return False
         return True
