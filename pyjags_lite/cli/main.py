@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import re
+import shlex
 from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
@@ -193,6 +194,18 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    parser = _parser()
+    options, strays = parser.parse_known_args(arguments)
+    if strays:
+        problem = f"unrecognized arguments: {shlex.join(strays)}"
+        if "data" in options and not any(stray.startswith("-") for stray in strays):
+            as_data = " ".join(f"--data {shlex.quote(stray)}" for stray in strays)
+            problem += f"\nFor data, write {as_data}. Each value needs an option of its own before it."
+        parser.error(problem)
+    return options
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
+    options = _parse(arguments)
     return exit_status(lambda: options.action(options))

@@ -94,6 +94,22 @@ def test_errors_are_messages(arguments, message, capsys):
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "model.bug", "data.csv"], "write --data data.csv. Each value needs an option of its own before it."),
+        (["check", *DATA, "my sites.csv", "k=2"], "write --data 'my sites.csv' --data k=2."),
+        (["run", *DATA, "--sede", "1"], "unrecognized arguments: --sede 1\n"),
+        (["summary", "out", "other"], "unrecognized arguments: other\n"),
+    ],
+)
+def test_a_value_without_its_option_gets_the_cure(arguments, message, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(arguments)
+    printed = capsys.readouterr().err
+    assert message in printed and ("--data" in printed) == ("--data" in message)
+
+
 def test_a_process_fails_without_a_traceback():
     Path("model.bug").write_text("model {\n  x ~ dnorm(0, 1\n}")
     done = subprocess.run([sys.executable, "-m", "pyjags_lite", "run", "model.bug"], capture_output=True, text=True)
