@@ -9,7 +9,8 @@ import numpy as np
 
 from pyjags_lite.errors import DataError
 from pyjags_lite.formats.disk import FilePath, replacing
-from pyjags_lite.formats.values import Values, as_values
+from pyjags_lite.formats.inputs import as_values
+from pyjags_lite.formats.values import Values
 
 _BLOCK = 4096  # numbers written at a time, so that their Python objects stay in cache
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pyjags_lite.errors import DataError
-from pyjags_lite.formats.columns import MISSING, TOTAL, add_columns
-from pyjags_lite.formats.regular import read_regular
+from pyjags_lite.formats.cells import MISSING, TOTAL, add_columns
+from pyjags_lite.formats.plain_table import read_plain
 from pyjags_lite.formats.values import NUMERAL, Values
 from pyjags_lite.syntax.collector import collector_paused
 
@@ -74,7 +74,7 @@ def read_table(text: str, path: str) -> Values:
     header = sample.row(start)
     if first := sample.after(start):
         below = text.split("\n", first.lines[0] - 1)[-1]
-        if values := read_regular(below, _column_names(header, path), first.cells, delimiter):
+        if values := read_plain(below, _column_names(header, path), first.cells, delimiter):
             return values
     rows = _rows(text, delimiter, path)
     if not (body := rows.filled().after(start)):

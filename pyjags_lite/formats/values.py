@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numbers
-import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -71,43 +70,10 @@ class Values:
         self.unusable[name] = message
 
 
-def as_values(data: object, what: str = "data") -> Values:
-    """Convert None, a mapping, a DataFrame, a file's path, or a list of those with a path. The arrays are copies."""
-    if isinstance(data, Values):
-        return data
-    if isinstance(data, str | os.PathLike):
-        from pyjags_lite.formats.files import read_values  # the readers import this module
-
-        return read_values(data)
-    if isinstance(data, list | tuple) and any(isinstance(part, str | os.PathLike) for part in data):
-        from pyjags_lite.formats.merging import merged
-
-        titles = [str(part) if isinstance(part, str | os.PathLike) else f"{what}[{i}]" for i, part in enumerate(data)]
-        return merged(zip(titles, [as_values(part, what) for part in data], strict=True), {})
-    values = Values()
-    for name, value in _items(data, what):
-        values.add(str(name), value, what)
-    return values
-
-
 def element_name(name: str, shape: tuple[int, ...], position: int) -> str:
     """``x[2,3]`` for a flat row-major position."""
     subscripts = ",".join(str(index + 1) for index in np.unravel_index(position, shape)) if shape else ""
     return f"{name}[{subscripts}]" if subscripts else name
-
-
-def _items(data: Any, what: str) -> Iterable[tuple[object, object]]:
-    if data is None:
-        return ()
-    if hasattr(data, "items"):
-        return data.items()
-    columns = data.dtype.names if isinstance(data, np.ndarray) else getattr(data, "columns", None)
-    if columns is None:
-        raise DataError(
-            f"{what} must be a mapping, a DataFrame or a file's path, not {type(data).__name__}",
-            cure='Give each item the name that the model uses: {"y": y, "n": len(y)}',
-        )
-    return ((name, data[name]) for name in columns)
 
 
 def _is_categorical(value: object) -> bool:

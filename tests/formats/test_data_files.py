@@ -246,5 +246,5 @@ def test_the_quick_reader_agrees_with_the_careful_one(rows, odd, place):
 
     quick = list(map(outcome, ",\t"))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(table, "read_regular", lambda *_: None)
+        patch.setattr(table, "read_plain", lambda *_: None)
         np.testing.assert_equal(quick, list(map(outcome, ",\t")))

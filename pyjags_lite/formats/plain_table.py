@@ -1,4 +1,7 @@
-"""Read a table that leaves no doubt with NumPy, which is several times as fast as a pass over its cells."""
+"""Read a table that leaves no doubt with NumPy, which halves the time that a pass over its cells takes.
+
+pandas is not used: its import takes longer than most files, and how it rounds numbers depends on its version.
+"""
 
 from __future__ import annotations
 
@@ -8,13 +11,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pyjags_lite.formats.columns import TOTAL, convert
+from pyjags_lite.formats.cells import TOTAL, convert
 from pyjags_lite.formats.values import NUMERAL, Values
 
 _DOUBTFUL = ',\t\n"#\ufffd'  # in a label: a decimal comma, a stray quote, a comment or another encoding
 
 
-def read_regular(body: str, names: Sequence[str], first_rows: Sequence[Sequence[str]], delimiter: str) -> Values | None:
+def read_plain(body: str, names: Sequence[str], first_rows: Sequence[Sequence[str]], delimiter: str) -> Values | None:
     """The named columns of the rows in ``body``, or None if any row or cell needs a closer look."""
     if delimiter not in ",\t" or len(names) == 1 or {len(row) for row in first_rows} != {len(names)}:
         return None
