@@ -6,10 +6,10 @@ import contextlib
 import difflib
 import os
 import traceback
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-_EXCERPT_WIDTH = 100
+_EXCERPT_WIDTH, _MOST_LISTED = 100, 12
 _INTERNAL = os.path.dirname(__file__) + os.sep, contextlib.__file__
 
 
@@ -82,3 +82,9 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     by_lower_case = {candidate.lower(): candidate for candidate in sorted(known) if candidate != name}
     close = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.7)
     return f"Did you mean {by_lower_case[close[0]]}? " if close else ""
+
+
+def listed(names: Collection[str]) -> str:
+    """The names with commas between them, cut short if there are many."""
+    rest = len(names) - _MOST_LISTED
+    return ", ".join(list(names)[:_MOST_LISTED]) + (f" and {rest:,} more" if rest > 0 else "")

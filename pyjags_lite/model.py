@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pyjags_lite.checks import MAX_SEED, at_least, file_path, whole
 from pyjags_lite.engine.chains import Recording
 from pyjags_lite.engine.progress import Progress
 from pyjags_lite.errors import JagsError
@@ -17,16 +18,7 @@ from pyjags_lite.formats.disk import FilePath
 from pyjags_lite.graph.view import GraphView
 from pyjags_lite.posterior.samples import Samples
 from pyjags_lite.runs import remote, saving, until
-from pyjags_lite.runs.arguments import (
-    Names,
-    at_least,
-    chains_for,
-    draw_count,
-    file_path,
-    inits_by_chain,
-    monitored,
-    whole,
-)
+from pyjags_lite.runs.arguments import Names, chains_for, draw_count, inits_by_chain, monitored
 from pyjags_lite.runs.checkpoints import Checkpoint, Request
 from pyjags_lite.runs.moments import Moments, accumulate
 from pyjags_lite.runs.runner import Runner
@@ -48,7 +40,7 @@ class Model:
         if samplers not in ("auto", "gibbs"):
             raise JagsError(f'samplers is {samplers!r}, but must be "auto" or "gibbs"')
         n_chains = whole("n_chains", n_chains, 1, MAX_CHAINS)
-        entropy: Any = np.random.SeedSequence().entropy if seed is None else whole("seed", seed, 0, 2**128)
+        entropy: Any = np.random.SeedSequence().entropy if seed is None else whole("seed", seed, 0, MAX_SEED)
         source = Source(read_model(model), as_values(data), entropy, seed is not None)
         self._adopt(Runner(source, n_chains, samplers == "auto"))
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from pyjags_lite.checks import MAX_SEED, whole
 from pyjags_lite.engine.progress import Progress
 from pyjags_lite.errors import JagsError, JagsWarning
 from pyjags_lite.formats import Values, as_values
@@ -16,7 +17,7 @@ from pyjags_lite.formats.disk import FilePath
 from pyjags_lite.model import MAX_CHAINS, jags_model
 from pyjags_lite.posterior.samples import Samples
 from pyjags_lite.runs import remote
-from pyjags_lite.runs.arguments import Names, chains_for, draw_count, inits_by_chain, monitored, whole
+from pyjags_lite.runs.arguments import Names, chains_for, draw_count, inits_by_chain, monitored
 from pyjags_lite.syntax import parse, read_model
 
 
@@ -51,7 +52,7 @@ def fit_many(
     n_chains = whole("n_chains", n_chains, 1, MAX_CHAINS)
     # Files are read, and inits called, here: a worker may see neither.
     sets = [(as_values(data), inits_by_chain(inits, n_chains)) for data in datasets]
-    streams = np.random.SeedSequence(None if seed is None else whole("seed", seed, 0, 2**128)).spawn(len(sets))
+    streams = np.random.SeedSequence(None if seed is None else whole("seed", seed, 0, MAX_SEED)).spawn(len(sets))
     run = monitored(names), n_iter, n_burnin, thin
     calls = (
         (code, data, (starts, n_chains, n_adapt, _seed(stream), samplers), run, summarise)

@@ -6,12 +6,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pyjags_lite.errors import JagsError
+from pyjags_lite.errors import JagsError, listed
 from pyjags_lite.fitted.replay import Replay, joined
 from pyjags_lite.graph.joint import Joint
 from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.native.definitions import Definition
-from pyjags_lite.posterior.checks import listed
 from pyjags_lite.samplers.sums import summing
 
 IMPROPER = ("dflat", "car.normal")

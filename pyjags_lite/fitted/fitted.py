@@ -12,7 +12,7 @@ import numpy as np
 
 from pyjags_lite.engine.parameters import by_name
 from pyjags_lite.engine.threads import building
-from pyjags_lite.errors import JagsError, did_you_mean
+from pyjags_lite.errors import JagsError, did_you_mean, listed
 from pyjags_lite.fitted.density import Density
 from pyjags_lite.fitted.divergence import divergences
 from pyjags_lite.fitted.likelihood import Likelihood
@@ -24,7 +24,6 @@ from pyjags_lite.graph.joint import Joint, build_joint
 from pyjags_lite.graph.statements import flatten, names_in, references
 from pyjags_lite.graph.unroll import unroll
 from pyjags_lite.graph.variables import Role
-from pyjags_lite.posterior.checks import listed
 from pyjags_lite.posterior.fit import LogLikelihood
 from pyjags_lite.syntax import in_full, parse, tree
 

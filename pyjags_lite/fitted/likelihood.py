@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from pyjags_lite.errors import listed
 from pyjags_lite.fitted.observations import Observations, Observed
 from pyjags_lite.fitted.replay import Replay, joined
 from pyjags_lite.fitted.summation import find_chains, sole_seed
@@ -11,7 +12,6 @@ from pyjags_lite.graph.densities import Free
 from pyjags_lite.graph.joint import Joint
 from pyjags_lite.native.definitions import Definition, restrict
 from pyjags_lite.native.dependencies import Dependencies
-from pyjags_lite.posterior.checks import listed
 from pyjags_lite.posterior.fit import LogLikelihood
 
 

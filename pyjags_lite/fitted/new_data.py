@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from pyjags_lite.errors import DataError, did_you_mean
+from pyjags_lite.errors import DataError, did_you_mean, listed
 from pyjags_lite.fitted.rewriting import ancestry, subscripted_by
 from pyjags_lite.formats import as_values
 from pyjags_lite.graph.labels import Coding, recode
 from pyjags_lite.graph.stacking import stack_as_fitted
 from pyjags_lite.graph.statements import Nested, names_in, references
-from pyjags_lite.posterior.checks import listed
 from pyjags_lite.syntax import tree
 
 

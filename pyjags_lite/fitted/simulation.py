@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pyjags_lite.errors import JagsError, JagsWarning, did_you_mean
+from pyjags_lite.errors import JagsError, JagsWarning, did_you_mean, listed
 from pyjags_lite.fitted import new_data
 from pyjags_lite.fitted.density import refuse_improper
 from pyjags_lite.fitted.means import expected_value, no_mean
@@ -22,7 +22,6 @@ from pyjags_lite.graph.statements import Nested, flatten
 from pyjags_lite.graph.unroll import Graph
 from pyjags_lite.graph.variables import Role, Variable
 from pyjags_lite.native.memory import NAN_SLOT
-from pyjags_lite.posterior.checks import listed
 from pyjags_lite.syntax import in_full, tree
 
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import scipy
 
+from pyjags_lite.checks import check_probability, whole
 from pyjags_lite.errors import JagsError
-from pyjags_lite.posterior.checks import check_count, check_probability
 from pyjags_lite.posterior.diagnostics import autocovariance, by_column, narrowest_interval
 
 if TYPE_CHECKING:
@@ -91,8 +91,7 @@ def geweke_diag(samples: Samples, frac1: float = 0.1, frac2: float = 0.5) -> pd.
 
 def autocorr_diag(samples: Samples, lags: Sequence[int] = (0, 1, 5, 10, 50)) -> pd.DataFrame:
     """Autocorrelations averaged over chains, a row per lag. Lags count kept draws; their labels count iterations."""
-    for lag in lags:
-        check_count("a lag", lag, least=0)
+    lags = [whole("a lag", lag) for lag in lags]
     draws, lags = _window(samples), [lag for lag in lags if lag < samples.n_draws]
 
     def correlations(series: np.ndarray) -> np.ndarray:

@@ -8,8 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pyjags_lite.errors import JagsError, did_you_mean
-from pyjags_lite.posterior.checks import listed
+from pyjags_lite.errors import JagsError, did_you_mean, listed
 from pyjags_lite.posterior.monitor import Monitor
 
 _SUBSET = re.compile(r"([^\[]+)\[(.*)\]")

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pyjags_lite.errors import JagsError
+from pyjags_lite.checks import check_choice
+from pyjags_lite.errors import JagsError, listed
 from pyjags_lite.posterior.bridge import MarginalLikelihood
-from pyjags_lite.posterior.checks import check_choice, listed
 from pyjags_lite.posterior.criteria import Criterion, standard_error_of_sum
 from pyjags_lite.posterior.samples import Samples
 

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pyjags_lite.errors import JagsError
-from pyjags_lite.posterior.checks import listed
+from pyjags_lite.errors import JagsError, listed
 from pyjags_lite.posterior.diagnostics import MIN_DRAWS
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import scipy
 
-from pyjags_lite.errors import JagsError, JagsWarning
+from pyjags_lite.checks import check_choice
+from pyjags_lite.errors import JagsError, JagsWarning, listed
 from pyjags_lite.posterior import psis
-from pyjags_lite.posterior.checks import check_choice, listed
 from pyjags_lite.posterior.diagnostics import by_column, ess_of_mean
 from pyjags_lite.posterior.fit import Fit, LogLikelihood, responses
 

@@ -8,8 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from pyjags_lite.checks import check_choice
 from pyjags_lite.errors import JagsError
-from pyjags_lite.posterior.checks import check_choice
 
 
 @dataclass(frozen=True, eq=False)

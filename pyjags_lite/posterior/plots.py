@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy
 
-from pyjags_lite.errors import JagsError
-from pyjags_lite.posterior.checks import check_count, check_probability, listed
+from pyjags_lite.checks import check_probability, whole
+from pyjags_lite.errors import JagsError, listed
 from pyjags_lite.posterior.diagnostics import hdi
 from pyjags_lite.posterior.fit import predictable, require, responses
 from pyjags_lite.posterior.samples import Samples, check_samples
@@ -117,7 +117,7 @@ def predictive_check(
 
     With a ``statistic`` of the response's array, its observed value is set against its values in all the replicates.
     """
-    check_count("replicates", replicates)
+    replicates = whole("replicates", replicates, 1)
     response, observed = _one_response(samples, response)
     seen = ~np.isnan(observed)
     simulated = samples.predict(None, response, seed=seed)[response].reshape(-1, *observed.shape)
@@ -168,7 +168,7 @@ def regression(
     computes with ``<-`` has one band and no points.
     """
     check_probability("prob", prob)
-    check_count("lines", lines, least=0)
+    lines = whole("lines", lines)
     check_samples(samples)
     fit = require(samples.fit, "a regression plot")
     response = predictable(fit, response)[0] if response else _one_response(samples, None)[0]

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyjags_lite import formats
-from pyjags_lite.errors import JagsError
+from pyjags_lite.checks import as_list, check_probability, generator, whole
+from pyjags_lite.errors import JagsError, listed
 from pyjags_lite.formats.disk import FilePath
 from pyjags_lite.posterior import arviz_export, bridge, criteria, diagnostics, display, storage
-from pyjags_lite.posterior.checks import as_list, check_count, check_probability, generator, listed
 from pyjags_lite.posterior.columns import Columns, NotMonitored
 from pyjags_lite.posterior.convergence import Convergence, judge
 from pyjags_lite.posterior.fit import Fit, predictable, require, responses
@@ -193,7 +193,7 @@ class Samples:
     def prior(self, names: str | Sequence[str] | None = None, n_draws: int = 4000, seed: int | None = None) -> Samples:
         """Prior draws of whole variables: by default the monitored ones, and the responses as a prior predictive."""
         fit = require(self.fit, "prior()")
-        check_count("n_draws", n_draws)
+        n_draws = whole("n_draws", n_draws, 1)
         if names is None:
             names = [name for name in (*self.variables, *fit.observed()) if name != "deviance"]
         variables = {str(name).partition("[")[0].strip() for name in as_list(names)}
@@ -223,7 +223,7 @@ class Samples:
 
     def to_coda(self, directory: FilePath, digits: int = 6) -> None:
         """Write CODAindex.txt, CODAchain1.txt and so on, which R's coda reads."""
-        check_count("digits", digits)
+        digits = whole("digits", digits, 1)
         formats.write_coda(os.path.join(directory, "CODA"), self.columns, self.draws, self.iterations, digits)
 
     def __repr__(self) -> str:

@@ -1,39 +1,18 @@
-"""Checks of the arguments that a run is given."""
+"""The arguments that say what a run is: its monitored names, length, chains and initial values."""
 
 from __future__ import annotations
 
 import inspect
-import numbers
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from pyjags_lite.checks import whole
 from pyjags_lite.errors import DataError, JagsError
 from pyjags_lite.formats import Values, as_values, read_value_sets
 
 Names: TypeAlias = str | Iterable[str] | None
 DEFAULT_CHAINS = 4
-
-
-def whole(name: str, value: Any, least: int = 0, most: int = 10**15) -> int:
-    if type(value) is int and least <= value <= most:  # the test for an abstract class is slow
-        return value
-    number: Any = value
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not least <= number <= most or number % 1:
-        raise JagsError(f"{name} is {value!r}, but must be a whole number from {least} to {most:,}")
-    return int(number)
-
-
-def at_least(name: str, value: Any, least: float) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not float(value) >= least:
-        raise JagsError(f"{name} is {value!r}, but must be a number of at least {least:g}")
-    return float(value)
-
-
-def file_path(name: str, value: Any) -> str:
-    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
-        raise JagsError(f"{name} is {value!r:.60}, but must be a path")
-    return os.path.expanduser(value)
 
 
 def draw_count(n_iter: Any, thin: Any) -> tuple[int, int]:
