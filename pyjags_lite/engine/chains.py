@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import math
 import time
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -23,12 +22,9 @@ from pyjags_lite.native.memory import State
 from pyjags_lite.native.program import entry_point
 from pyjags_lite.native.runtime import Packed
 from pyjags_lite.samplers import planner
-from pyjags_lite.samplers.gradient import wide_counts
 from pyjags_lite.samplers.update import Sweep, Update
 
 _CHUNK_SECONDS, _SECONDS_WORTH_THREADS = 0.2, 3e-4
-_WINDOWS = (0.04, 0.12, 0.3, 0.65, 0.82, 1.0)  # where each ends, as a share of adaptation
-FEWEST_FOR_GRADIENTS, _SHORTEST_FIRST_TUNING = 50, 500
 
 
 @dataclass(eq=False)
@@ -108,70 +104,28 @@ class Chains:
         """Where each stage's own slots begin."""
         return [slots.start for slots in self._own_slots]
 
-    def adapt(self, iterations: int) -> None:
-        """A first tuning of the gradient plan may run longer than asked; the counter moves by what was asked."""
-        if not self.automatic:
-            self._jobs(None)  # no later plan can replace this one, so the chains may as well be ready
-        if not iterations:
-            return
-        length, end = iterations, self.iteration + iterations
-        first = self.automatic and iterations >= FEWEST_FOR_GRADIENTS and "gradient" not in self.stages
-        if first:
-            self.wide_counts = []
-            self.plan("gradient")
-            length = max(iterations, _SHORTEST_FIRST_TUNING)
-        with one_blas_thread(), Progress("adapting", length) as progress:
-            try:
-                self._tune(_WINDOWS if length >= FEWEST_FOR_GRADIENTS else (1.0,), length, progress)
-                if first and (found := self._find_wide_counts(progress)):
-                    self._plan_with(found, length, progress)
-                    if any(wide_counts.often_lost(self.updates, state) for state in self.states):
-                        self._plan_with([], length, progress)
-                if self.stages == ["gradient"] and any(
-                    u.struggles(state) for u in self.updates for state in self.states
-                ):
-                    self.plan("beside")
-                    self._tune(_WINDOWS[2:], length // 2, progress)
-                    for state in self.states:
-                        planner.balance(self.updates, state)
-            finally:
-                self.iteration = min(self.iteration, end)
+    def get_ready(self) -> None:
+        """Plan and compile the sweep now, and not in the first run."""
+        self._jobs(None)
 
-    def _plan_with(self, counts: list[int], length: int, progress: Progress) -> None:
-        self.wide_counts = counts
-        self.plan("gradient")
-        self._tune(_WINDOWS, length, progress)
+    def run_window(self, length: int, share: float, progress: Progress) -> None:
+        """Iterations in which the updates tune themselves. They end a ``share`` of the way through adaptation."""
+        updates, jobs = self.updates, self._jobs(None)
 
-    def _find_wide_counts(self, progress: Progress) -> list[int]:
-        with building():
-            groups = wide_counts.candidates(self.joint, self.updates)
-        if not groups:
-            return []
-        slots, trial = np.concatenate([free.slots for free in groups]), []
-        for _ in range(wide_counts.TRIAL):
-            self.run(1, None, progress)
-            trial.append([state.values[slots] for state in self.states])
-        return wide_counts.choose(groups, np.array(trial))
+        def end_window(chain: int) -> None:
+            self.states[chain].words[memory.ADAPTING] = 0
+            for update in updates:
+                update.end_window(self.states[chain], share)
 
-    def _tune(self, windows: Sequence[float], length: int, progress: Progress) -> None:
-        updates, done = self.updates, 0
-        for share in windows:
-            window, done = round(share * length) - done, round(share * length)
-
-            def end_window(chain: int, share: float = share) -> None:
-                self.states[chain].words[memory.ADAPTING] = 0
-                for update in updates:
-                    update.end_window(self.states[chain], share)
-
-            jobs = self._jobs(None)
-            for state in self.states:
-                state.words[memory.ADAPTING] = 1
-                for update in updates:
-                    update.begin_window(state, share, window)
-            try:
-                self._advance(jobs, window, progress, None)
-            finally:
-                self._for_each_chain(end_window, threaded=True)
+        for state in self.states:
+            state.words[memory.ADAPTING] = 1
+            for update in updates:
+                update.begin_window(state, share, length)
+        try:
+            self._advance(jobs, length, progress, None)
+        finally:
+            with uninterrupted():
+                for_each(end_window, len(self.states), threaded=True)
 
     def run(self, iterations: int, recording: Recording | None, progress: Progress) -> None:
         """If this is interrupted, the chains are all at ``iteration``, with their draws so far recorded."""
@@ -197,10 +151,6 @@ class Chains:
             Packed(sweeps.Job(*shared, draws, watch.fault, recording.stride, coordinates, len(coordinates), kept))  # type: ignore[arg-type]
             for draws, kept in zip(recording.draws, recording.kept, strict=True)
         ]
-
-    def _for_each_chain(self, task: Callable[[int], None], threaded: bool) -> None:
-        with uninterrupted():
-            for_each(task, len(self.states), threaded)
 
     def _advance(self, jobs: list[Packed], iterations: int, progress: Progress, recording: Recording | None) -> None:
         advance, addresses = entry_point(sweeps.advance, 3), [job.address for job in jobs]

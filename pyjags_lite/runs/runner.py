@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pyjags_lite.engine.adaptation import adapt
 from pyjags_lite.engine.chains import Chains, Recording
 from pyjags_lite.engine.inits import chain_seed, offered_values, warn_of_unused
 from pyjags_lite.engine.monitors import Monitoring
@@ -81,13 +82,9 @@ class Runner:
 
     def adapt(self, iterations: int) -> None:
         chains = self.chains
-        before, stages = chains.iteration, list(chains.stages)
+        before = chains.iteration
         try:
-            chains.adapt(iterations)
-        except BaseException:
-            if chains.iteration == before and chains.stages != stages:
-                chains.drop_plan()  # a plan whose tuning never began has no step size, and would not move
-            raise
+            adapt(chains, iterations)
         finally:
             self.adapted += self.iteration - before
 

@@ -17,8 +17,8 @@ from pyjags_lite.samplers.gibbs.neighbourhood import Neighbourhood
 from pyjags_lite.samplers.gradient import nuts
 from pyjags_lite.samplers.gradient.wide_counts import occasional
 from pyjags_lite.samplers.normal import normal_block
+from pyjags_lite.samplers.summed import Summed
 from pyjags_lite.samplers.sums import abundance, summing
-from pyjags_lite.samplers.sums.summing import Summed
 from pyjags_lite.samplers.update import Declined, Update
 from pyjags_lite.symbolic.batches import number_distinct, split_rows
 

@@ -7,6 +7,8 @@ import pytest
 from sampler_harness import Calibration, Exact, between, fit, plan_of
 from scipy import stats
 
+from pyjags_lite import Model
+from pyjags_lite.engine.chains import Chains
 from pyjags_lite.samplers import planner
 from pyjags_lite.samplers.gradient import wide_counts
 
@@ -90,6 +92,20 @@ def test_ranks_are_uniform(without_slices):
 )
 def test_it_declines(code, data):
     assert WIDE not in plan_of(fit(code, data, "auto", "slice"))
+
+
+def test_an_interruption_between_the_two_plans_leaves_chains_that_move(monkeypatch):
+    model, window = Model(f"model {{ {POPULATION} }}", CASE.data, 1, 1), Chains.run_window
+
+    def interrupted(chains, *arguments):
+        if chains.wide_counts:
+            raise KeyboardInterrupt
+        window(chains, *arguments)
+
+    monkeypatch.setattr(Chains, "run_window", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        model.adapt(500)
+    assert model.sample("s", 200).column("s").std() > 0.03
 
 
 def test_a_copy_continues_exactly():

@@ -25,7 +25,8 @@ from pyjags_lite.samplers.circuit.lists import spans
 from pyjags_lite.samplers.circuit.networks import Entangled, Network
 from pyjags_lite.samplers.circuit.trees import Tree
 from pyjags_lite.samplers.circuit.trellis import Terms, Trellis
-from pyjags_lite.samplers.sums.summing import Summed, has_few_values, unreachable
+from pyjags_lite.samplers.summed import Summed, unreachable
+from pyjags_lite.samplers.sums.summing import has_few_values
 from pyjags_lite.samplers.update import Declined, Update
 from pyjags_lite.symbolic import Expr, data, load, ops, substitute, take, take_all, walk
 from pyjags_lite.symbolic.batches import label_leaves, label_rows, representatives, split_rows

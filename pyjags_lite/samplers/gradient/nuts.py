@@ -23,7 +23,7 @@ from pyjags_lite.samplers.gradient.objective import build_objective
 from pyjags_lite.samplers.gradient.surface import BUDGET, Surface
 from pyjags_lite.samplers.gradient.target import Plan
 from pyjags_lite.samplers.gradient.warping import FIELDS, NO_WARPS, apply_warps, fit_warps, unwarp_gradients
-from pyjags_lite.samplers.sums.summing import Summed
+from pyjags_lite.samplers.summed import Summed
 from pyjags_lite.samplers.update import Sweep, Update
 from pyjags_lite.symbolic import Expr, ops, walk
 from pyjags_lite.symbolic.derivative import reads_state

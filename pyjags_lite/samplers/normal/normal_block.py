@@ -25,7 +25,7 @@ from pyjags_lite.samplers.gradient.objective import forward_instructions
 from pyjags_lite.samplers.normal import givens
 from pyjags_lite.samplers.normal.elimination import Elimination, plan_elimination
 from pyjags_lite.samplers.normal.squares import OFFSET, Entries, Squares, find_squares
-from pyjags_lite.samplers.sums.summing import Summed
+from pyjags_lite.samplers.summed import Summed
 from pyjags_lite.samplers.update import Declined, Update
 from pyjags_lite.symbolic import load, take
 from pyjags_lite.symbolic.batches import label_leaves, representatives

@@ -19,7 +19,7 @@ from pyjags_lite.library.workspace import Workspace
 from pyjags_lite.native.definitions import Routine, RoutineCall
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.runtime import Packed, Pointer, Word, at, doubles, slots, uniform, unpack
-from pyjags_lite.samplers.sums.summing import Summed, unreachable
+from pyjags_lite.samplers.summed import Summed, unreachable
 from pyjags_lite.samplers.update import Declined, Update
 from pyjags_lite.symbolic import Expr, data, load, loads, ops, substitute, take, total
 from pyjags_lite.symbolic.batches import label_rows, split_rows

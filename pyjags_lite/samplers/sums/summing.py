@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,13 +16,13 @@ from pyjags_lite.graph.densities import Factor, Free
 from pyjags_lite.graph.joint import Joint
 from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.library.workspace import Workspace, combine
-from pyjags_lite.native.definitions import Routine, RoutineCall, Step, slots_read
+from pyjags_lite.native.definitions import Routine, RoutineCall
 from pyjags_lite.native.memory import CONSTANT_SLOTS
 from pyjags_lite.native.runtime import Packed
-from pyjags_lite.samplers.gradient.objective import Summand
-from pyjags_lite.samplers.sums import chains, log_chains
+from pyjags_lite.samplers.summed import Summed, unreachable
+from pyjags_lite.samplers.sums import filtering, log_filtering
 from pyjags_lite.samplers.update import Update
-from pyjags_lite.symbolic import INF, Expr, Facts, data, load, ops, substitute, take, take_all, total, walk
+from pyjags_lite.symbolic import INF, Expr, Facts, data, load, ops, substitute, take, take_all, total
 from pyjags_lite.symbolic.batches import label_leaves, label_rows, representatives, split_rows
 from pyjags_lite.symbolic.expr import LOAD
 from pyjags_lite.symbolic.terms import split_terms, unknown_nodes
@@ -33,18 +32,6 @@ _MOST_INLINED_ROWS = 4
 _DEEPEST_SHARED = 100
 _MOST_MILD_FACTORS = 80  # in a chain: even at odds of 5,000 each, their product is still a double
 _WEIGHT = Facts(0, INF, True, True)
-
-
-@dataclass
-class Summed:
-    """The density's factors once ``free`` are summed out, the steps that those need, and the redraw."""
-
-    factors: list[Summand]
-    free: list[Free] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
-    redraws: list[Update] = field(default_factory=list)
-    ceilings: dict[Free, np.ndarray] = field(default_factory=dict)  # of counts that need other moves to pass them
-    stale: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # stored slots that are left to the redraw
 
 
 class _Touch(NamedTuple):
@@ -124,15 +111,6 @@ def _values(free: Free) -> int:
 
 def has_few_values(free: Free) -> bool:
     return _values(free) <= _MOST_VALUES
-
-
-def unreachable(steps: Sequence[Step], factors: Sequence[Summand], size: int) -> np.ndarray:
-    """Marks the slots that are read where a value cannot be substituted for them."""
-    marks = np.zeros(size, bool)
-    picks = [slots_read(node) for node in walk(expr for expr, _ in factors) if node.op is ops.pick]
-    for slots in [*picks, *[slots for step in steps for slots in step.read()]]:
-        marks[slots] = True
-    return marks
 
 
 def propose(joint: Joint, discrete: Sequence[Free]) -> Summed:
@@ -268,8 +246,8 @@ class _Summer:
         own, moves, belief, later = (np.ascontiguousarray(table, np.int32) for table in tables)
         scratch = (space.slots.reserve(total_links, 1), space.slots.reserve(k, 0))
         uses = np.bincount(link_of).astype(float)
-        links = Packed(chains.Links(inputs.start, k, ends, total_links, own, moves, belief, later, uses, *scratch))
-        routines: Any = log_chains if self._in_logs else chains
+        links = Packed(filtering.Links(inputs.start, k, ends, total_links, own, moves, belief, later, uses, *scratch))
+        routines: Any = log_filtering if self._in_logs else filtering
         method, reason = "summed out, then redrawn", "each has few values and meets no other such node in a factor"
         if total_links > ends:
             method = "forward filtering, backward sampling"
@@ -283,7 +261,7 @@ class _Summer:
             (space.read(outputs[:1]), 1),
         ]
         order = np.argsort(chain_of, kind="stable")
-        draws = chains.Draws(
+        draws = filtering.Draws(
             links, count, nodes.slots[order].astype(np.int32), link_of[order].astype(np.int32), nodes.limits[0, order]
         )
         self.summed.redraws.append(Update(method, reason, nodes.groups, routines.redraw, Packed(draws)))

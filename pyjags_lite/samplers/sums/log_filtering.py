@@ -1,4 +1,4 @@
-"""The routines of ``chains`` for tables of logs: slower, but a state that is hopeless at one step is never lost."""
+"""The routines of ``filtering`` for tables of logs: slower, but a state that is hopeless at one step is never lost."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import math
 from pyjags_lite.native.numba_cache import native, native_inline
 from pyjags_lite.native.runtime import Pointer, at, doubles, slots, unpack
 from pyjags_lite.samplers.gibbs.enumeration import choose
-from pyjags_lite.samplers.sums.chains import Draws, Links
+from pyjags_lite.samplers.sums.filtering import Draws, Links
 
 
 @native_inline
