@@ -21,10 +21,10 @@ from pyjags_lite.symbolic.terms import ONE, split_terms, unknown_nodes
 _CODES_FOR_MISSING = (-9999, -999, -99, -9, -1, 9, 99, 999, 9999)
 
 
-def _fill_in(joint: Joint, nodes: Nodes, state: State) -> None:
-    """Compute what the nodes' values and parameters read, without drawing anything anew."""
+def _fill_in(joint: Joint, nodes: Nodes, state: State) -> bool:
+    """Compute what the nodes' values and parameters read, with no new draw. Returns whether the latter are valid."""
     parts = [
-        as_expr(nodes.law().valid),
+        valid := as_expr(nodes.law().valid),  # each call of ``law`` may take new slots
         *[p.expr for p in nodes.parameters],
         *nodes.truncation.ends,
         *nodes.censoring.ends,
@@ -34,6 +34,7 @@ def _fill_in(joint: Joint, nodes: Nodes, state: State) -> None:
     Evaluation([s for s in steps if not isinstance(s, Definition) or not any(map(ops.is_random, walk([s.expr])))]).run(
         state
     )
+    return bool(value_of(valid, state.values).all())
 
 
 def _node_of(nodes: Nodes, subject: int) -> Nodes:
@@ -92,8 +93,7 @@ def _explain(joint: Joint, state: State, factor: Factor, row: int, more: str) ->
         problem = f"{variables.name_of(subject)} is {state.values[subject]:g}, which {origin.function} cannot give here"
         return DataError(problem, span, f"Check the data against its arguments.{more}")
     one = replace(_node_of(origin, subject), span=span)
-    _fill_in(joint, one, state)
-    if not value_of(as_expr(one.law().valid), state.values).all():
+    if not _fill_in(joint, one, state):
         return ModelError(one.describe_invalid(0, state.values), one.span, one.advice() + more)
     if error := _bad_matrix(one, state, more):
         return error

@@ -129,3 +129,10 @@ def test_monitoring_a_criterion_points_to_its_method(name):
 def test_bounds_overflow_in_silence(count):
     body = f"k ~ dbin(0.5, 20)  u ~ dunif(0, 20)  s ~ dbeta(1, 1)  y ~ dnorm(0, ({count} + 5) / s)"
     Model(f"model {{ {body} }}", {"y": 1}, seed=1).samplers()
+
+
+@pytest.mark.parametrize("size", [4, 40])
+def test_invalid_weights_are_explained_however_many_they_are(size):
+    body = f"a ~ dunif(0, 1)  for (k in 1:{size}) {{ w[1, k] <- -a - k  w[2, k] <- -a }}  z ~ dbern(0.5)"
+    with pytest.raises(JagsError, match="y has invalid parameters"):
+        jags_model(f"model {{ {body}  y ~ dcat(w[z + 1, ]) }}", {"y": 2}, seed=1)
