@@ -17,11 +17,12 @@ from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.graph.reach import check_candidates
 from pyjags_lite.graph.unroll import Graph
 from pyjags_lite.graph.variables import Role
-from pyjags_lite.native.definitions import Definition, Step
+from pyjags_lite.native.definitions import Definition, Step, slots_read
 from pyjags_lite.native.dependencies import CycleError, Dependencies, schedule
 from pyjags_lite.native.memory import sparse_zeros
-from pyjags_lite.symbolic import Expr, load, ops
+from pyjags_lite.symbolic import Expr, load, ops, walk
 from pyjags_lite.symbolic.batches import label_rows, split_rows
+from pyjags_lite.symbolic.derivative import reads_state
 
 
 def node_dependencies(graph: Graph, groups: list[Nodes], constraints: bool = True) -> Dependencies:
@@ -74,6 +75,16 @@ class Joint:
     @cached_property
     def coordinates(self) -> np.ndarray:
         return np.concatenate([np.zeros(0, np.int32), *[free.slots for free in self.free]])
+
+    @cached_property
+    def on_log_scale(self) -> np.ndarray:
+        """Marks what the density exponentiates. A long jump there can land where rounding error is all that is left."""
+        exprs = [step.expr for step in [*self.stored, *self.factors] if isinstance(step, Definition)]
+        powers = [node.args[0] for node in walk(exprs) if node.op is ops.exp]
+        marked = self.dependencies.ancestors(*[slots_read(node) for node in walk(powers) if reads_state(node)])
+        for free in self.free:
+            marked[free.slots] = (marked[free.slots] | (free.slots != free.elements)) & (free.limits is None)
+        return marked
 
     @cached_property
     def locations(self) -> np.ndarray:

@@ -33,6 +33,25 @@ def _product(a: Terms, b: Terms) -> Terms:
     return product
 
 
+def _can_explode(expr: Expr, moving: Container[Expr]) -> bool:
+    """Whether a modest move can make it so large that adding and subtracting it would wipe out the other terms."""
+    return any(
+        node.op in (ops.exp, ops.power) or (node.op is ops.div and node.args[1] in moving)
+        for node in walk([expr], lambda node: node not in moving)
+    )
+
+
+def _one_sided(terms: Terms) -> Terms:
+    """Where each row has softplus(x) or softplus(-x) but never both, as with Bernoulli data, one atom serves."""
+    for minus in [atom for atom in terms if atom.op is ops.softplus and atom.args[0].op is ops.neg]:
+        x = minus.args[0].args[0]
+        a, b = terms[minus], terms.get(plus := ops.softplus(x))
+        if b is not None and a.known and b.known and (a * b).value == 0:
+            others = {atom: coefficient for atom, coefficient in terms.items() if atom not in (minus, plus)}
+            terms = add_terms(others, {ops.softplus(ops.where(a, -1, 1) * x): a + b})
+    return terms
+
+
 def split_terms(
     expr: Expr, moving: Container[Expr], whole: Container[Expr] = (), linear_in: Expr | None = None
 ) -> Terms:
@@ -56,7 +75,7 @@ def split_terms(
             found[node] = a
         elif node.op is ops.softplus:
             # softplus(-x) is softplus(x) - x, so that a Bernoulli term needs only one.
-            if first.op is ops.neg and first.facts.finite:
+            if first.op is ops.neg and first.facts.finite and not _can_explode(first, moving):
                 found[node] = add_terms({ops.softplus(first.args[0]): ONE}, scale_terms(of(first.args[0]), -ONE))
         elif node.op is ops.neg:
             found[node] = scale_terms(a, -ONE)
@@ -70,7 +89,7 @@ def split_terms(
             found[node] = scale_terms(b, first)
         elif len(a) == len(b) == 1 or (linear_in is not None and {*a, *b} <= {ONE, linear_in}):
             found[node] = _product(a, b)
-    return of(expr)
+    return _one_sided(of(expr))
 
 
 def join_terms(terms: Terms) -> Expr:

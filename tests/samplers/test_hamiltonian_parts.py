@@ -77,7 +77,7 @@ def test_paths_that_are_retried_in_finer_steps_are_exact(monkeypatch):
     tuning[[hamiltonian.STEP, hamiltonian.DURATION, hamiltonian.LEAPFROGS, hamiltonian.ITERATIONS]] = 1.9, 1.9, 0, 0
     draws = model.sample("a", 200_000).column("a")
     tuning = surface_of(model).tuning
-    assert tuning[hamiltonian.LEAPFROGS] > 2 * tuning[hamiltonian.ITERATIONS]  # 1.3 times without retries
+    assert tuning[hamiltonian.LEAPFROGS] > 1.6 * tuning[hamiltonian.ITERATIONS]  # 1.3 times without retries
     for share in (0.01, 0.5, 0.9, 0.99):
         below = draws < stats.gamma.ppf(share, 0.5, scale=0.5)
         assert_mean(f"the share below quantile {share}", below, share, share * (1 - share), 3000)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sampler_harness import Exact, assert_mean, assert_same_law, between, fit, runs
 from scipy import stats
-from scipy.special import betaln, gammaln, polygamma
+from scipy.special import betaln, gammaln, log_expit, polygamma
 
 from pyjags_lite import JagsError
 
@@ -29,7 +29,32 @@ def wishart_mixture(first, second):
     return total
 
 
+def separated(law, trials):
+    """However large the slope is, the likelihood stays put, and only the prior holds it back."""
+    signs, centres = np.array([-1.2, -0.4, 0.3, 0.9]), between(-6, 6, 100)
+    return Exact(
+        f"x ~ dnorm(0, 1)  m ~ dnorm(0, 1)  for (i in 1:4) {{ y[i] ~ {law.format('ilogit(exp(x) * w[i] + m)')} }}",
+        {"w": signs, "y": trials * (signs > 0)},
+        {"x": between(-6, 6), "m": centres},
+        lambda x, m: normal(x) + normal(m) + trials * sum(log_expit(np.sign(w) * (np.exp(x) * w + m)) for w in signs),
+    )
+
+
 CASES = {
+    "separated Bernoulli data": separated("dbern({})", 1),
+    "separated binomial data": separated("dbin({}, 3)", 3),
+    "separated data under a vague log slope": one(
+        "x ~ dnorm(0, 0.0025)  y ~ dbin(ilogit(0.7 * exp(x) - 1), 3)",
+        {"y": 3},
+        between(-120, 120, 2400),
+        lambda x: normal(x, 0, 20) + 3 * log_expit(0.7 * np.exp(x) - 1),
+    ),
+    "counts with no overdispersion": one(
+        "x ~ dnorm(0, 1)  for (i in 1:5) { g[i] ~ dgamma(exp(x), exp(x))  y[i] ~ dpois(3 * g[i]) }",
+        {"y": [3, 4, 2, 3, 5]},
+        between(-6, 6),
+        lambda x: normal(x) + sum(stats.nbinom.logpmf(y, np.exp(x), 1 / (1 + 3 / np.exp(x))) for y in [3, 4, 2, 3, 5]),
+    ),
     "truncated normal likelihood": one(
         "x ~ dnorm(0, 1)  y ~ dnorm(x, 1) T(0,)",
         {"y": 0.3},

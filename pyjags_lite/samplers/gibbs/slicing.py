@@ -38,6 +38,7 @@ _WINDOW_SHARE, _WINDOW_IN_STEPS, _WIDEST_STRETCH = 0.1, 5.0, 30.0
 _FAR_BELOW = 2.0  # the slice's level; tuned steps on a normal density hardly ever fall so far on both sides
 _SHARE_WORTH_FREEING = 0.25
 _MOST_SHRINKS = 2000
+_WIDEST_ON_LOG_SCALE = 12.0  # unless the steps themselves are long
 
 
 class _Plan(NamedTuple):
@@ -48,6 +49,7 @@ class _Plan(NamedTuple):
     nodes: Word
     limits: Word  # 0 if continuous
     log_density: Word
+    on_log_scale: Word
     steps: Word  # signed by the direction
     ages: Word  # the sweeps of tuning in which the step was about right
     levels: Word
@@ -71,8 +73,9 @@ def propose(around: Neighbourhood, shares: list[Share], why: str) -> Update:
     free, space = around.free, around.joint.graph.space
     conditional = compile_conditional(around, [(share, share.terms) for share in shares])
     limits, layout = 0 if free.limits is None else np.ascontiguousarray(free.limits), conditional.record
-    tables = {name: space.slots.reserve(layout.count, name == "steps") for name in _Plan._fields[5:]}
-    plan = _Plan(conditional, layout.count, layout.nodes, limits, layout.log_density, **tables)
+    tables = {name: space.slots.reserve(layout.count, name == "steps") for name in _Plan._fields[6:]}
+    on_log_scale = int(free.limits is None and around.joint.on_log_scale[free.slots].any())
+    plan = _Plan(conditional, layout.count, layout.nodes, limits, layout.log_density, on_log_scale, **tables)
     return Update("slice", why, [free], update, Packed(plan))
 
 
@@ -129,7 +132,8 @@ def _shrink(state: Pointer, plan: _Plan, stage: _Stage, steps_wide: float, only_
     """Place a window at random around each point, and shrink it until a trial falls in the slice."""
     members, left, right = range(stage.first, stage.end), at(state, plan.lefts), at(state, plan.rights)
     for node in members:
-        width = 0 if only_trapped and not state[plan.trapped + node] else steps_wide * abs(state[plan.steps + node])
+        step = 0 if only_trapped and not state[plan.trapped + node] else abs(state[plan.steps + node])
+        width = min(steps_wide * step, max(_WIDEST_ON_LOG_SCALE, 3 * step) if plan.on_log_scale else math.inf)
         left[node] = state[plan.points + node] - width * uniform(state)
         right[node] = left[node] + width
     # Leaving the last few where they are keeps detailed balance, since the reverse move takes as many shrinks.

@@ -32,6 +32,7 @@ POINTS, VECTORS = 4, 3 + 2 * MAX_DEPTH
 _DIVERGENCE = 1000.0
 _LONGEST_PATH = 5.0
 _LEAP_SHARE, _QUARTER_TURN = 0.2, math.pi / 2
+_SHORT_LEAP, _FARTHEST = 3.0, 12.0  # on a log scale, a longer leap must begin and end this near to zero
 _FAILURE, _REFINEMENT = 6.0, 3  # the change in energy at which a path is tried again, and in how many times the steps
 _LARGEST_STEP, _LARGEST_NUTS_STEP = 1.9, 1.2  # angles
 
@@ -223,7 +224,12 @@ def _leap(state: Pointer, plan: Plan) -> None:
     unit = state[plan.metric + chosen] if uniform(state) < 0.7 else 0.1
     _adopt(trial, current, n)
     trial[4 * n + chosen] += unit * normal(state) * 2 * 20 ** uniform(state)
+    before = state[slots(plan.coordinates)[chosen]]
     _evaluate_point(state, plan, trial)
+    after = state[slots(plan.coordinates)[chosen]]
+    if slots(plan.on_log_scale)[chosen] and abs(after - before) > _SHORT_LEAP:
+        if max(abs(before), abs(after)) > _FARTHEST:
+            return
     if -exponential(state) < trial[5 * n] - current[5 * n] < _DIVERGENCE:
         _adopt(current, trial, n)
 

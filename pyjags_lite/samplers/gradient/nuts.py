@@ -80,6 +80,7 @@ def propose(joint: Joint, block: Sequence[Free], counts: Sequence[Free], summed:
         limits=limits,
         size=size,
         coordinates=coordinates,
+        on_log_scale=_flat([joint.on_log_scale[moved] for moved in (plain, *[group.replaced for group in effects])]),
         log_density=objective.log_density,
         prelude=objective.prelude,
         forward=objective.forward,

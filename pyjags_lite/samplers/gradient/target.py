@@ -27,6 +27,7 @@ class Plan(NamedTuple):
     limits: Word  # (count, 2)
     size: Word  # padded
     coordinates: Word
+    on_log_scale: Word  # 1 or 0 for each
     log_density: Word
     prelude: Word
     forward: Word
