@@ -370,3 +370,15 @@ SPELLINGS = {
 def test_two_spellings_get_one_plan(name, samplers):
     first, second = (fit(code, data, samplers, n_chains=1).samplers() for code, data in SPELLINGS[name])
     assert first.to_dict() == second.to_dict()
+
+
+@pytest.mark.parametrize(
+    "effect", ["dgamma(pow(s, -2), pow(s, -2) / 3)", "dbeta(pow(s, -2), pow(s, -2))", "dnorm(3, pow(s, -2))"]
+)
+def test_effects_whose_spread_may_vanish_do_not_trap_the_chain(effect):
+    """The data say nothing, so the spread keeps its prior, but for the 0.2% of it that paths may not enter."""
+    code = f"s ~ dgamma(0.5, 2)  for (i in 1:40) {{ g[i] ~ {effect}  y[i] ~ dnorm(g[i], 1e-8) }}"
+    draws = fit(code, {"y": np.zeros(40)}, "auto", "rescaled").sample("s", 30_000).column("s")
+    for share in (0.1, 0.5):
+        below = draws < stats.gamma.ppf(share, 0.5, scale=0.5)
+        assert_mean(f"the share below the {share} quantile", below, share, share * (1 - share), 1000)

@@ -47,6 +47,8 @@ _PRIORS: dict[str, Callable[..., tuple[Expr, Expr]]] = {
 _DAMPINGS = (0.02, 0.15, 0.5, 1)
 _UNBOUNDED = ("dnorm", "dt", "dlogis", "ddexp")
 _NORMAL_LIKE = ("dnorm", "dlnorm", "dt")
+_BY_SHAPE, _MOST_SHAPE = ("dgamma", "dbeta"), 1e13  # summed over a group
+_MOST_SPREADS = 1e14  # between a centre and zero
 _MOST_GROUPS = 64  # each takes a pass over the graph, and a generated file can have thousands
 _LONGEST_EFFECT, _DRAWS_TO_TUNE = 4, 100
 
@@ -94,6 +96,16 @@ class _Prior(NamedTuple):
     slots: np.ndarray  # (element, effect)
     centre: list[Expr]
     precision: list[list[Expr]]
+    by_shape: bool = False
+
+    def is_resolved(self) -> Expr:
+        """Whether the prior's density is more than rounding error, which would trap a chain that strayed into it.
+
+        A gamma or beta density is a difference of terms as large as its shape. Any effect can round to its centre.
+        """
+        if self.by_shape:
+            return self.precision[0][0] < _MOST_SHAPE / self.slots.shape[1]
+        return total(square(centre) * self.precision[i][i] for i, centre in enumerate(self.centre)) < _MOST_SPREADS**2
 
     def link(self, view: View) -> Definition:
         """What the effects would be computed from."""
@@ -235,7 +247,7 @@ def _priors(joint: Joint, free: Free) -> Iterator[_Prior]:
             centre, tightness = _PRIORS[name](part.expr, *[inline(take(other, part.slots)) for other in others])
             if bounds.ends:
                 centre, tightness = _between(bounds.take(part.slots), centre, tightness)
-            yield _Prior(nodes.variable.name, free.slots[None, part.slots], [centre], [[tightness]])
+            yield _Prior(nodes.variable.name, free.slots[None, part.slots], [centre], [[tightness]], name in _BY_SHAPE)
 
 
 def _effects(joint: Joint, prior: _Prior, view: View, weight: Expr) -> Effects:
@@ -262,7 +274,7 @@ def _effects(joint: Joint, prior: _Prior, view: View, weight: Expr) -> Effects:
     ]
     writes = zip((*watched, *coordinates), [*described, weight, *root.standardised(x, pull)], strict=True)
     definitions = [Definition(slots, value) for slots, value in zip(prior.slots, values, strict=True)]
-    log_jacobian = -0.5 * total(map(log, root.pivots))
+    log_jacobian = -0.5 * total(map(log, root.pivots)) + ops.wall(prior.is_resolved())
     description = Statement(count, [Write(load(slots), value) for slots, value in writes])
     return Effects(prior.name, prior.slots, coordinates, watched, h_slots, b, definitions, log_jacobian, description)
 
