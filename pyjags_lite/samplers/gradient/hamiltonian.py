@@ -32,7 +32,7 @@ POINTS, VECTORS = 4, 3 + 2 * MAX_DEPTH
 _DIVERGENCE = 1000.0
 _LONGEST_PATH = 5.0
 _LEAP_SHARE, _QUARTER_TURN = 0.2, math.pi / 2
-_SHORT_LEAP, _FARTHEST = 3.0, 12.0  # on a log scale, a longer leap must begin and end this near to zero
+_SHORT_LEAP, _FARTHEST = 3.0, 25.0  # on a log scale, a longer leap must begin and end this near to zero
 _FAILURE, _REFINEMENT = 6.0, 3  # the change in energy at which a path is tried again, and in how many times the steps
 _LARGEST_STEP, _LARGEST_NUTS_STEP = 1.9, 1.2  # angles
 
