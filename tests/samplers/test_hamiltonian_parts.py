@@ -108,3 +108,9 @@ def test_the_metric_corrects_only_the_directions_that_need_it(correlation, rank)
     metric = estimate_metric(draws, -draws @ np.linalg.inv(covariance), diagonal(np.ones(10)), 10, 1000)
     assert len(metric.variances) == rank
     np.testing.assert_allclose(metric.marginal_variances(), 1, rtol=0.2)
+
+
+def test_gradients_near_overflow_give_a_diagonal_metric():
+    draws, gradients = np.random.default_rng(1).normal(size=(2, 50, 3)) * [1e100, 1, 1]
+    found = estimate_metric(draws, gradients, diagonal(np.ones(3)), 3, 100)
+    assert np.isfinite(found.scale).all() and not len(found.directions)

@@ -382,3 +382,13 @@ def test_effects_whose_spread_may_vanish_do_not_trap_the_chain(effect):
     for share in (0.1, 0.5):
         below = draws < stats.gamma.ppf(share, 0.5, scale=0.5)
         assert_mean(f"the share below the {share} quantile", below, share, share * (1 - share), 1000)
+
+
+@pytest.mark.parametrize("size", [24, 200])
+def test_noise_does_not_vanish_where_latent_nodes_can_fit_the_data_exactly(size):
+    """The joint density rises without limit as s falls, so a climb must leave s alone."""
+    y, points = 1.5 * stats.norm.ppf(between(0, 1, size)), between(0, 3)
+    code = f"s ~ dunif(0, 3)  for (i in 1:{size}) {{ v[i] ~ dnorm(0, 1)  y[i] ~ dnorm(v[i], pow(s, -2)) }}"
+    weights = np.exp(normal(y[:, None], 0, np.hypot(1, points)).sum(axis=0))
+    draws = fit(code, {"y": y}, "auto", n_chains=4).sample("s", 10_000).column("s")
+    assert_same_law("s", draws, points, weights / weights.sum(), min_ess=400)

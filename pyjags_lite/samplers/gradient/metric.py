@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 _CLOSE_ENOUGH = 1.25  # to 1, for a variance: no posterior is exactly normal
+_LARGEST = 1e60  # of a scaled draw or gradient, whose fourth power must not overflow
 _RIDGE, _FEW_DRAWS_RIDGE = 1e-9, 1e-5
 
 
@@ -73,6 +74,8 @@ def estimate_metric(
     if not usable.all() or not most_directions or dimension == 1:
         return diagonal(scale)
     draws, gradients = draws / scale, gradients * scale
+    if not max(abs(draws).max(), abs(gradients).max()) < _LARGEST:
+        return diagonal(scale)
     if count > 4 * dimension:
         variances, directions = _principal(draws, gradients)
     else:

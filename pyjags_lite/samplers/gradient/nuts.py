@@ -10,6 +10,8 @@ import numpy as np
 
 from pyjags_lite.graph.densities import Free
 from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.nodes import Nodes
+from pyjags_lite.graph.variables import Variable
 from pyjags_lite.native.blocks import BLOCK, padded
 from pyjags_lite.native.definitions import Definition, RoutineCall, restrict, slots_read
 from pyjags_lite.native.dependencies import Dependencies
@@ -33,6 +35,7 @@ _EARLY, _LAST_METRIC = 0.15, 0.65
 _MOST_RECORDED = 300
 _MOST_DIVERGENT, _MOST_LEAPFROGS = 0.02, 40  # for each iteration; past either, Gibbs moves are added
 _FINEST = 27
+_MOST_RESPONSES = 64  # each takes a pass over the graph
 _SHARE, _LONGEST_PERIOD = 6, 10
 _NUTS_ACCEPTANCE, _ACCEPTANCE = 0.8, 0.9
 _EASY_LEAPFROGS = 8  # NUTS paths this short show that the metric fits
@@ -101,18 +104,33 @@ def propose(joint: Joint, block: Sequence[Free], counts: Sequence[Free], summed:
         reason += f"; the effects {names} are rescaled by their spread, to remove the funnel"
     if counts:
         reason += "; the counts are large enough to move with them"
-    held, in_funnel = _spreads(joint, effects)[coordinates], keeps_a_funnel(joint, block, effects)
+    saturated = _saturated(joint, _flat(free.slots for free in block))
+    held, in_funnel = _spreads(joint, effects, saturated)[coordinates], keeps_a_funnel(joint, block, effects)
     held[: len(limits)] = True
     return Nuts("NUTS", reason, [*counts, *block], h.update, Packed(plan), effects, summed, held, in_funnel)
 
 
-def _spreads(joint: Joint, effects: list[Effects]) -> np.ndarray:
-    """Marks what sets the spread of latent nodes that are still in a funnel, where the density has no top."""
+def _saturated(joint: Joint, moved: np.ndarray) -> list[Nodes]:
+    """Continuous observations that depend on as many ``moved`` slots as they have values, so can be fitted exactly."""
+    by_variable: dict[Variable, dict[Nodes, list[np.ndarray]]] = {}
+    for factor in joint.factors:
+        if factor.observed and isinstance(nodes := factor.origin, Nodes) and not nodes.distribution.discrete:
+            by_variable.setdefault(nodes.variable, {}).setdefault(nodes, []).append(factor.slots)
+    found: list[Nodes] = []
+    for groups in list(by_variable.values())[:_MOST_RESPONSES]:
+        size, terms = sum(nodes.slots.size for nodes in groups), [part for parts in groups.values() for part in parts]
+        if size <= len(moved) and size <= joint.dependencies.ancestors(*terms)[moved].sum():
+            found += groups
+    return found
+
+
+def _spreads(joint: Joint, effects: list[Effects], saturated: list[Nodes]) -> np.ndarray:
+    """Marks what sets the spread of latent nodes still in a funnel, or of saturated data: the density has no top."""
     rescaled = {group.name for group in effects}
     seeds = []
-    for nodes in {free.nodes for free in joint.free if free.limits is None}:
+    for nodes in {free.nodes for free in joint.free if free.limits is None}.union(saturated):
         located = nodes.distribution.name in _LOCATION_FAMILIES
-        if not (located and nodes.variable.name in rescaled):
+        if nodes in saturated or not (located and nodes.variable.name in rescaled):
             seeds += [
                 slots
                 for tensor in nodes.parameters[located:]
