@@ -14,6 +14,7 @@ from pyjags_lite.samplers.gradient import wide_counts
 
 _WINDOWS = (0.04, 0.12, 0.3, 0.65, 0.82, 1.0)  # where each ends, as a share of adaptation
 FEWEST_FOR_GRADIENTS, _SHORTEST_FIRST_TUNING = 50, 500
+_GIBBS_TRIAL, _MOST_CORRELATION = 200, 0.6
 
 
 def adapt(chains: Chains, iterations: int) -> None:
@@ -26,7 +27,7 @@ def adapt(chains: Chains, iterations: int) -> None:
     length, end = max(iterations, _SHORTEST_FIRST_TUNING * first), chains.iteration + iterations
     with one_blas_thread(), Progress("adapting", length) as progress:
         try:
-            if first:
+            if first and not (planner.is_tiny_regression(chains.joint) and _gibbs_mixes(chains, progress)):
                 _begin_gradient_plan(chains, length, progress)
             else:
                 _tune(chains, _WINDOWS if length >= FEWEST_FOR_GRADIENTS else (1.0,), length, progress)
@@ -62,13 +63,29 @@ def _begin_gradient_plan(chains: Chains, length: int, progress: Progress) -> Non
             plan_and_tune([])
 
 
+def _trial(chains: Chains, slots: np.ndarray, length: int, progress: Progress) -> np.ndarray:
+    """The slots' values as (iteration, chain, slot)."""
+    values = []
+    for _ in range(length):
+        chains.run(1, None, progress)
+        values.append([state.values[slots] for state in chains.states])
+    return np.array(values)
+
+
+def _gibbs_mixes(chains: Chains, progress: Progress) -> bool:
+    """Change to the Gibbs plan, and say whether all its draws are exact and soon forget the one before."""
+    chains.plan("gibbs")
+    if not all(update.method.startswith("conjugate") for update in chains.updates):
+        return False
+    trial = _trial(chains, chains.joint.coordinates, _GIBBS_TRIAL, progress)
+    jumps = (np.diff(trial, axis=0) ** 2).mean(axis=(0, 1))
+    return bool((jumps > 2 * (1 - _MOST_CORRELATION) * trial.var(axis=(0, 1))).all())
+
+
 def _find_wide_counts(chains: Chains, progress: Progress) -> list[int]:
     with building():
         groups = wide_counts.candidates(chains.joint, chains.updates)
     if not groups:
         return []
-    slots, trial = np.concatenate([free.slots for free in groups]), []
-    for _ in range(wide_counts.TRIAL):
-        chains.run(1, None, progress)
-        trial.append([state.values[slots] for state in chains.states])
-    return wide_counts.choose(groups, np.array(trial))
+    slots = np.concatenate([free.slots for free in groups])
+    return wide_counts.choose(groups, _trial(chains, slots, wide_counts.TRIAL, progress))

@@ -9,6 +9,7 @@ import numpy as np
 
 from pyjags_lite.graph.densities import Free
 from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.native.memory import State
 from pyjags_lite.samplers.circuit import configurations
 from pyjags_lite.samplers.gibbs import conjugate, conjugate_arrays, enumeration, exchange, indicators, slicing
@@ -21,6 +22,8 @@ from pyjags_lite.samplers.summed import Summed
 from pyjags_lite.samplers.sums import abundance, summing
 from pyjags_lite.samplers.update import Declined, Update
 from pyjags_lite.symbolic.batches import number_distinct, split_rows
+
+_HANDFUL = 16  # stochastic nodes
 
 
 def gibbs_updates(joint: Joint, groups: Iterable[Free], only_conjugate: bool = False) -> list[Update]:
@@ -85,6 +88,19 @@ def balance(updates: list[Update], state: State) -> None:
     *others, together = updates
     assert isinstance(together, nuts.Nuts)
     together.share_with(state, sum(update.work(state) for update in others))
+
+
+def is_tiny_regression(joint: Joint) -> bool:
+    """With a handful of normal data of unknown precision, tails are too heavy for short paths, and a sweep is tiny."""
+    latent = [free.nodes for free in joint.free]
+    return (
+        sum(factor.rows for factor in joint.factors) <= _HANDFUL
+        and {nodes.distribution.name for nodes in latent} == {"dnorm", "dgamma"}
+        and all(parameter.known for nodes in latent for parameter in nodes.parameters)
+        and all(
+            isinstance(f.origin, Nodes) and f.origin.distribution.name == "dnorm" for f in joint.factors if f.observed
+        )
+    )
 
 
 def _or_else(offer: Summed | Declined, summed: Summed) -> Summed:
