@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import difflib
 import os
+import sys
 import traceback
+import warnings
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
@@ -75,6 +77,13 @@ class DataError(JagsError):
 
 class JagsWarning(UserWarning):
     """The run goes on, but not quite as asked."""
+
+
+def warn(message: str) -> None:
+    """Issue a ``JagsWarning`` that points at the caller's own line, however deep in the package it arises."""
+    frames = [frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe())]
+    level = next((level for level, file in enumerate(frames, 1) if not file.startswith(_INTERNAL)), 1)
+    warnings.warn(message, JagsWarning, level)
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

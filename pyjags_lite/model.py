@@ -12,7 +12,7 @@ import numpy as np
 from pyjags_lite.checks import MAX_SEED, at_least, file_path, whole
 from pyjags_lite.engine.chains import Recording
 from pyjags_lite.engine.progress import Progress
-from pyjags_lite.errors import JagsError
+from pyjags_lite.errors import JagsError, warn
 from pyjags_lite.formats import as_values, read_archive, write_archive
 from pyjags_lite.formats.disk import FilePath
 from pyjags_lite.graph.view import GraphView
@@ -43,6 +43,8 @@ class Model:
         entropy: Any = np.random.SeedSequence().entropy if seed is None else whole("seed", seed, 0, MAX_SEED)
         source = Source(read_model(model), as_values(data), entropy, seed is not None)
         self._adopt(Runner(source, n_chains, samplers == "auto"))
+        for unused in self._runner.compiled.unused:
+            warn(unused.message)
 
     def _adopt(self, runner: Runner) -> Model:
         self._runner = runner

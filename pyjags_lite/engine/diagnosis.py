@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from pyjags_lite.errors import DataError, JagsError, ModelError
 from pyjags_lite.graph.densities import Factor
-from pyjags_lite.graph.joint import Joint, element_behind
+from pyjags_lite.graph.impossible import is_impossible
+from pyjags_lite.graph.joint import Joint, node_dependencies
 from pyjags_lite.graph.labels import describe_codes
 from pyjags_lite.graph.nodes import Nodes
+from pyjags_lite.graph.unroll import Graph
+from pyjags_lite.library.routines import EXPONENTIAL
 from pyjags_lite.native.definitions import Definition, Step
 from pyjags_lite.native.evaluate import Evaluation, node_values, value_of
 from pyjags_lite.native.memory import State
 from pyjags_lite.symbolic import as_expr, ops, take, walk
-from pyjags_lite.symbolic.terms import ONE, split_terms, unknown_nodes
 
 _CODES_FOR_MISSING = (-9999, -999, -99, -9, -1, 9, 99, 999, 9999)
 
@@ -34,23 +36,12 @@ def _fill_in(joint: Joint, nodes: Nodes, state: State) -> bool:
     Evaluation([s for s in steps if not isinstance(s, Definition) or not any(map(ops.is_random, walk([s.expr])))]).run(
         state
     )
-    return bool(value_of(valid, state.values).all())
+    undefined = any(np.isnan(value_of(p.expr, state.values)).any() for p in nodes.parameters)
+    return not undefined and bool(value_of(valid, state.values).all())
 
 
 def _node_of(nodes: Nodes, subject: int) -> Nodes:
     return nodes.take((nodes.slots[0] == subject).nonzero()[0])
-
-
-def _is_certain(joint: Joint, factor: Factor, row: int) -> bool:
-    """Whether the factor is impossible whatever the parameters are."""
-    if factor.observed and isinstance(factor.origin, Nodes):
-        one = _node_of(factor.origin, factor.subjects[row])
-        x = joint.graph.space.slots.image[one.slots]
-        if np.isinf(x).any() or (one.is_count and not one.limits()[0, 0] <= x[0, 0] <= one.limits()[1, 0]):
-            return True
-    expr = take(factor.expr, np.array([row]))
-    constant = split_terms(expr, unknown_nodes(expr)).get(ONE)
-    return constant is not None and constant.value == -np.inf
 
 
 def _rows_in(joint: Joint, faults: np.ndarray) -> list[tuple[Factor, int]]:
@@ -61,8 +52,10 @@ def _rows_in(joint: Joint, faults: np.ndarray) -> list[tuple[Factor, int]]:
 
 def impossible_data(joint: Joint, state: State, faults: np.ndarray) -> JagsError | None:
     """An error about one of the factor slots in ``faults`` that no start could mend, if there is one."""
-    certain = next((pair for pair in _rows_in(joint, faults) if _is_certain(joint, *pair)), None)
-    return _explain(joint, state, *certain, "") if certain else None
+    for factor, row in _rows_in(joint, faults):
+        if is_impossible(joint, factor.take(np.array([row]))):
+            return _explain(joint, state, factor, row, "")
+    return None
 
 
 def no_start_found(joint: Joint, state: State, faults: np.ndarray) -> JagsError:
@@ -134,17 +127,47 @@ def _outside_support(one: Nodes, state: State) -> str:
     return f"Here {one.distribution.name} gives nothing {' or '.join(ends)}. {code}" if ends else ""
 
 
+def _failures(graph: Graph, state: State, steps: Sequence[Step]) -> Iterator[tuple[Step, int, int]]:
+    """For each step that gave NaN: a row that did, and the element of its relation that needs that row.
+
+    Those that left no element undefined come last, as in a branch of ifelse or a matrix that was not chosen.
+    """
+    failed = [step for step in steps if step.span and np.isnan(state.values[step.slots]).any()]
+    if not failed:
+        return
+    dependencies, harmless = node_dependencies(graph, graph.nodes), []
+    for step in failed:
+        rows = np.isnan(state.values[step.slots]).nonzero()[0]
+        own = [
+            item.slots.T.ravel() for item in graph.placed if item.slots is not None and item.relation.span == step.span
+        ]
+        elements = np.concatenate([np.zeros(0, np.intp), *own])
+        if len(direct := rows[np.isin(step.slots[rows], elements)]):
+            yield step, int(direct[0]), int(step.slots[direct[0]])
+            continue
+        needing = elements[dependencies.descendants(step.slots[rows])[elements]]
+        if len(undefined := needing[np.isnan(state.values[needing])]):
+            yield step, int(rows[dependencies.ancestors(undefined[:1])[step.slots[rows]].argmax()]), int(undefined[0])
+        else:
+            harmless.append((step, int(rows[0]), int(needing[0] if len(needing) else step.slots[rows[0]])))
+    yield from harmless
+
+
+def _name_of_node(graph: Graph, slot: int, whole: bool) -> str:
+    """Of the element, or if ``whole`` of all that its pass of the relation defines."""
+    for item in graph.placed if whole else ():
+        if item.slots is not None and slot in item.slots and (variable := graph.variables.holding(slot)):
+            return variable.block(item.slots[:, (item.slots == slot).any(axis=0).argmax()])
+    return graph.variables.name_of(slot)
+
+
 def undefined_value(joint: Joint, state: State, steps: Sequence[Step]) -> JagsError | None:
     """An error about the first of these steps to give NaN from finite arguments. NaN from infinities is no error."""
-    variables = joint.graph.variables
-    for step in steps:
-        rows = np.isnan(state.values[step.slots]).nonzero()[0]
-        if not len(rows) or step.span is None:
-            continue
-        slot = int(step.slots[rows[0]])
-        element = element_behind(joint.graph, slot, step.span)
+    for step, row, element in _failures(joint.graph, state, steps):
+        assert step.span is not None
         span = joint.graph.span_of(element) or step.span
-        subject = variables.name_of(slot) or span.text.split("<-")[0].split("~")[0].strip()
+        subject = _name_of_node(joint.graph, element, whole=element != step.slots[row])
+        subject = subject or span.text.split("<-")[0].split("~")[0].strip()
         for nodes in joint.forward:
             if nodes.span == step.span:
                 one = replace(nodes.take(np.array([(nodes.slots == element).any(axis=0).argmax()])), span=span)
@@ -153,9 +176,10 @@ def undefined_value(joint: Joint, state: State, steps: Sequence[Step]) -> JagsEr
                     f"in a draw from the model, {one.describe_invalid(0, state.values)}", one.span, one.advice()
                 )
         if not isinstance(step, Definition):
-            cure = "The matrix must be symmetric and positive definite for every value of the parameters."
+            needed = "finite" if step.routine is EXPONENTIAL else "symmetric and positive definite"
+            cure = f"The matrix must be {needed} for every value of the parameters."
             return ModelError(f"{subject} is undefined in one draw: {step.routine.name} failed", span, cure)
-        nodes_in_row = walk([take(step.expr, rows[:1])])
+        nodes_in_row = walk([take(step.expr, np.array([row]))])
         values = node_values(nodes_in_row, state.values, 1, np.random.default_rng(0))
         for node in nodes_in_row:
             arguments = [values[a][0] for a in node.args]

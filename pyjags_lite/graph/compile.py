@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from pyjags_lite.graph.labels import Coding, code_labels
 from pyjags_lite.graph.misnaming import check_response_is_named
 from pyjags_lite.graph.statements import flatten, names_in
 from pyjags_lite.graph.unroll import Graph, unroll
+from pyjags_lite.graph.usage import Unused, find_unused
 from pyjags_lite.native.evaluate import Evaluation
 from pyjags_lite.native.memory import State
 from pyjags_lite.syntax import in_full, tree
@@ -24,6 +25,7 @@ class Compiled:
     file: tree.ModelFile
     coding: Coding  # its arrays are the model block's data, the data block's results included
     joint: Joint
+    unused: list[Unused] = field(default_factory=list)  # observations that no node uses
 
 
 def compile_model(file: tree.ModelFile, values: Values, seed: np.random.SeedSequence) -> Compiled:
@@ -40,14 +42,15 @@ def _compile(file: tree.ModelFile, values: Values, seed: np.random.SeedSequence)
     for name in sorted(mentioned & set(values.unusable)):
         raise DataError(values.unusable[name])
     coding = code_labels(relations, values)
-    if file.data:
-        coding.arrays |= simulate(unroll(file.data, file.declarations, coding.arrays, coding.columns), seed)
+    data_block = unroll(file.data, file.declarations, coding.arrays, coding.columns) if file.data else None
+    if data_block:
+        coding.arrays |= simulate(data_block, seed)
     graph = unroll(file.model, file.declarations, coding.arrays, coding.columns)
     unused = [
         name for name in [*values.arrays, *values.unusable] if name not in mentioned and name not in graph.variables
     ]
     check_response_is_named(graph, relations, coding.arrays, unused)
-    return Compiled(file, coding, build_joint(graph))
+    return Compiled(file, coding, build_joint(graph), find_unused(file, graph, data_block))
 
 
 def simulate(graph: Graph, seed: np.random.SeedSequence) -> dict[str, np.ndarray]:

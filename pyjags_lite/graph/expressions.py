@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
@@ -13,13 +14,14 @@ from pyjags_lite.errors import ModelError, Span, did_you_mean
 from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.graph.ragged import POOLED, reduce_ragged
 from pyjags_lite.graph.reach import RandomReference, Reach
-from pyjags_lite.graph.scope import Ragged, Scope, by_shape
+from pyjags_lite.graph.scope import PASS, Ragged, Scope, by_shape
 from pyjags_lite.graph.subscripts import Subscripts, whole_numbers
 from pyjags_lite.graph.variables import Role, Variable, Variables
 from pyjags_lite.library.catalogue import EQUIVALENTS, find_function, function_names
 from pyjags_lite.library.functions import Function
 from pyjags_lite.library.tensor import MAX_ELEMENTS, ShapeError, Tensor, check_size, dropped, elementwise
 from pyjags_lite.library.workspace import Workspace
+from pyjags_lite.native.evaluate import value_of
 from pyjags_lite.symbolic import Expr, data, load, total
 from pyjags_lite.symbolic.batches import label_rows, representatives
 from pyjags_lite.syntax import tree
@@ -27,6 +29,8 @@ from pyjags_lite.syntax import tree
 _REDUCTIONS = frozenset(["sum", "prod", "mean", "sd", "inprod", "max", "min"])
 _LONGEST_PLAIN_SUM = 64
 _RANGE_END = "the end of a range"
+_MATRIX_CURES = dict.fromkeys(["inverse", "logdet"], "The matrix must be symmetric and positive definite.")
+_MATRIX_CURES["mexp"] = "The matrix must be finite."
 
 
 class NotYet(Exception):
@@ -34,6 +38,13 @@ class NotYet(Exception):
 
     def __init__(self, error: ModelError) -> None:
         self.error = error
+
+
+class Unsettled(Exception):
+    """Within ``only_known``, these values of the ``PASS`` counter read something that has no value yet."""
+
+    def __init__(self, passes: np.ndarray) -> None:
+        self.passes = passes
 
 
 class MustBeWhole(NamedTuple):
@@ -59,11 +70,11 @@ def unknown(kind: str, name: str, known: Iterable[str], span: Span) -> ModelErro
 
 
 @contextmanager
-def shape_errors(name: str, span: Span) -> Iterator[None]:
+def shape_errors(name: str, span: Span, cure: Callable[[], str] = str) -> Iterator[None]:
     try:
         yield
     except ShapeError as error:
-        raise ModelError(f"{name} needs {error}", span) from None
+        raise ModelError(f"{name} needs {error}", span, cure()) from None
 
 
 class Evaluator:
@@ -76,8 +87,17 @@ class Evaluator:
         self.nodes: list[Nodes] = []  # those built so far
         self.random_references: list[RandomReference] = []
         self.must_be_whole: list[MustBeWhole] = []
-        self.target: tuple[tree.Reference, Scope] | None = None  # of the relation in hand
+        self.target: tree.Reference | None = None  # of the relation in hand
         self._guarded = 0  # inside ifelse, where an invalid value may go unused
+        self._only_known = False
+
+    @contextmanager
+    def only_known(self) -> Iterator[None]:
+        self._only_known = True
+        try:
+            yield
+        finally:
+            self._only_known = False
 
     def value(self, node: tree.Expression, scope: Scope) -> Tensor:
         match node:
@@ -159,6 +179,12 @@ class Evaluator:
             parts.append(f"{tensor.expr.value:.15g}" if tensor.size == 1 and tensor.known else subscript.span.text)
         return f"{node.name}[{','.join(parts)}]"
 
+    def instance(self, scope: Scope) -> str:
+        """A sentence that names the first of these passes, for an error that they all share."""
+        if self.target and self.target.subscripts and scope.counters:
+            return f"It arises in defining {self.describe(self.target, scope, 0)}."
+        return ""
+
     def _tensor(self, expr: Expr, scope: Scope, shape: tuple[int, ...] = ()) -> Tensor:
         return Tensor(self.space, expr, shape, scope.count)
 
@@ -187,15 +213,22 @@ class Evaluator:
         if subscripts.random_axes:
             return self._picked(node, variable, subscripts, scope.count)
         slots, source, _ = subscripts.slots(variable)
-        holes = variable.roles[slots.ravel() - variable.first] == Role.HOLE
+        positions = slots.ravel() - variable.first
+        holes = variable.roles[positions] == Role.HOLE
         if holes.any():
             raise self._hole(variable, int(slots.ravel()[holes.argmax()]), node)
+        if variable.in_data:
+            variable.read[positions] = True
+        if self._only_known and (unknown := np.isnan(self.space.slots.image[slots]).any(axis=0)).any():
+            raise Unsettled(scope.counters[PASS][unknown if source is None else unknown[source]])
         return Tensor(self.space, self.space.read(slots.ravel()), subscripts.shape, scope.count, source)
 
     def _picked(self, node: tree.Reference, variable: Variable, subscripts: Subscripts, count: int) -> Tensor:
         slots, source, choice = subscripts.slots(variable)
         indices, arrays = subscripts.random_indices, np.arange(count) if source is None else source
         self.random_references.append(RandomReference(node, variable, indices, subscripts.random_axes, slots, arrays))
+        if variable.in_data:
+            variable.read[:] = True
         if variable.name in self.recursion:
             slots, source, choice = subscripts.slots(variable, self._reached(indices, count))
         return Tensor(self.space, load(slots.ravel()), subscripts.shape, count, source, choice)
@@ -281,7 +314,7 @@ class Evaluator:
                 arguments = [self.value(argument, scope) for argument in node.arguments]
             finally:
                 self._guarded -= node.function == "ifelse"
-        return self.apply(function, arguments, node.span, scope)
+        return self.apply(function, arguments, node.span, scope, node.arguments)
 
     def _repeats(self, node: tree.Expression, scope: Scope) -> Tensor:
         times = self.fixed(node, scope, "the count of rep")
@@ -292,42 +325,58 @@ class Evaluator:
             raise Ragged(*counts)
         return times
 
-    def apply(self, function: Function, arguments: list[Tensor], span: Span, scope: Scope) -> Tensor:
-        with shape_errors(function.name, span):
+    def apply(
+        self,
+        function: Function,
+        arguments: list[Tensor],
+        span: Span,
+        scope: Scope,
+        nodes: Sequence[tree.Expression] = (),
+    ) -> Tensor:
+        """``nodes`` are the arguments as they are written, for messages."""
+        with shape_errors(function.name, span, partial(self.instance, scope)):
             if function.name not in ("c", "rep", "sum", "prod") and not all(argument.size for argument in arguments):
                 raise ShapeError("arguments that are not empty, but a range in them runs backwards")
             result = function.apply(*arguments)
         if result.size and not self._guarded and all(argument.known for argument in arguments):
-            self._check_domain(function, arguments, result, span, scope)
+            self._check_domain(function, arguments, result, span, scope, nodes)
         return result.reshape() if result.size == 1 else result
 
     def _check_domain(
-        self, function: Function, arguments: list[Tensor], result: Tensor, span: Span, scope: Scope
+        self,
+        function: Function,
+        arguments: list[Tensor],
+        result: Tensor,
+        span: Span,
+        scope: Scope,
+        nodes: Sequence[tree.Expression],
     ) -> None:
         if function.domain:
             legal = elementwise(function.domain, *arguments)
             illegal = legal.values() == 0 if legal.stored.value != 1 and legal.known else np.zeros((1, 1), bool)
         elif result.known:
             illegal = np.isnan(result.values()) if not result.stored.facts.finite else np.zeros((1, 1), bool)
+        elif function.name not in _MATRIX_CURES:
+            return
         else:  # a routine that failed on fixed input leaves its results undefined
-            illegal = np.full((1, 1), function.name in ("inverse", "logdet"))
+            values = np.broadcast_to(value_of(result.expr, self.space.slots.image), result.size * result.count)
+            illegal = np.isnan(values).reshape(result.size, -1)
         if illegal.any():
-            element, row = np.unravel_index(illegal.argmax(), illegal.shape)
+            row = int(illegal.any(axis=0).argmax())
+            element = int(illegal[:, row].argmax())
             shown = [
-                f"{a.values()[element % a.size, row]:g}" if a.size in (1, len(illegal)) else "..." for a in arguments
+                f"{a.values()[element % a.size, row]:g}"
+                if a.size == 1 or (a.size == len(illegal) and (result.known or function.domain))
+                else self.describe(node, scope, row)
+                if node
+                else "..."
+                for a, node in itertools.zip_longest(arguments, nodes)
             ]
             call = (
                 f"{function.name}({', '.join(shown)})"
                 if function.name[0].isalpha()
                 else f" {function.name} ".join(shown)
             )
-            target, passes = self.target or (None, None)
-            where = target.name if target else span.text
-            if target and passes is scope:
-                where = self.describe(target, scope, int(row))
-            cure = (
-                "The matrix must be symmetric and positive definite."
-                if function.name in ("inverse", "logdet")
-                else "Check the data that go into it."
-            )
+            where = self.describe(self.target, scope, row) if self.target else span.text
+            cure = _MATRIX_CURES.get(function.name, "Check the data that go into it.")
             raise ModelError(f"{where} needs {call}, which is undefined", span, cure)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pyjags_lite.errors import ModelError, Span
+from pyjags_lite.errors import ModelError
 from pyjags_lite.graph.constraints import Recast
 from pyjags_lite.graph.cycles import cycle_error
 from pyjags_lite.graph.densities import DensityBuilder, Factor, Free
@@ -37,15 +37,6 @@ def node_dependencies(graph: Graph, groups: list[Nodes], constraints: bool = Tru
         links.append((np.tile(nodes.slots[0], len(nodes.slots) - 1), nodes.slots[1:].ravel()))
     witnesses += [Definition(constraint.slots, constraint.result) for constraint in graph.constraints if constraints]
     return Dependencies([*graph.space.steps, *witnesses], graph.space.slots.size, links)
-
-
-def element_behind(graph: Graph, slot: int, span: Span) -> int:
-    """The element of the relation at ``span`` that a slot is, or else the first that needs it, or else the slot."""
-    own = [item.slots.T.ravel() for item in graph.placed if item.slots is not None and item.relation.span == span]
-    if not own or slot in (elements := np.concatenate(own)):
-        return slot
-    needing = elements[node_dependencies(graph, graph.nodes).descendants(np.array([slot]))[elements]]
-    return int(needing[0]) if len(needing) else slot
 
 
 @dataclass(eq=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -108,7 +109,7 @@ class RelationBuilder:
 
     def _right_side(self, relation: tree.Relation, scope: Scope) -> _RightSide:
         evaluator = self._evaluator
-        evaluator.target = relation.target, scope
+        evaluator.target = relation.target
         if isinstance(relation, tree.Deterministic):
             value = evaluator.value(relation.value, scope)
             if relation.link:
@@ -143,7 +144,7 @@ class RelationBuilder:
             self._parameter(entry, name, node, scope)
             for name, node in zip(entry.parameters, call.arguments, strict=True)
         ]
-        with shape_errors(call.function, call.span):
+        with shape_errors(call.function, call.span, partial(evaluator.instance, scope)):
             shape = entry.at(arguments).shape if entry.multivariate else ()
         return _RightSide(shape, arguments, bounds=self._bounds(relation.bounds, entry, scope))
 

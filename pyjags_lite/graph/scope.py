@@ -13,6 +13,7 @@ from pyjags_lite.symbolic.batches import label_rows, split_rows
 from pyjags_lite.syntax.tree import COPY
 
 MAX_SHAPES = 5_000  # that the passes of one relation may have, since each is built apart
+PASS = "#pass"  # a counter that tells passes apart after they have been split, and that no model can name
 Result = TypeVar("Result")
 
 

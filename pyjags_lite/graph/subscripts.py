@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import math
-import re
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
@@ -36,22 +35,11 @@ def whole_numbers(
         return tensor
     if not tensor.stored.facts.finite or (abs(values - rounded) > _WHOLE_TOLERANCE).any():
         table = tensor.values()
-        with np.errstate(invalid="ignore"):
-            element, row = np.unravel_index(np.argmin(abs(table - np.rint(table)) <= _WHOLE_TOLERANCE), table.shape)
+        element, row = np.unravel_index(np.argmin(abs(table - np.rint(table)) <= _WHOLE_TOLERANCE), table.shape)
         subject = "it" if isinstance(node, tree.Number) else evaluator.describe(node, scope, int(row))
         problem = f"{role} must be a whole number, but {subject} is {table[element, row]:.12g}"
         raise ModelError(problem, node.span, f"{advice}Use round() or trunc() if a fraction is expected here.")
     return replace(tensor, stored=data(rounded))
-
-
-def _bracketed_range(node: tree.Expression) -> str | None:
-    """``1:(k-1)`` for ``1:k-1``, and ``(k+1):n`` for ``k+1:n``."""
-    if not isinstance(node, tree.Chain) or node.span.text.count(":") != 1:
-        return None
-    ends = [end.strip() for end in node.span.text.split(":")]
-    if any(end.count("(") != end.count(")") or end.count("[") != end.count("]") for end in ends):
-        return None
-    return ":".join(f"({end})" if re.search(r"[-+*/]", re.sub(r"[(\[].*[)\]]", "", end)) else end for end in ends)
 
 
 class Subscripts:
@@ -143,9 +131,7 @@ class Subscripts:
         )
         if isinstance(subscript, tree.Reference) and subscript.name in self._evaluator.labels:
             cure += describe_codes(subscript.name, self._evaluator.labels[subscript.name])
-        if bracketed := _bracketed_range(subscript):
-            cure += f"A range is made before any arithmetic on it: write {bracketed}."
-        elif value < 1:
+        if value < 1:
             cure += "Subscripts start at 1: add 1 to codes that start at 0, or pass the labels themselves."
         elif variable.in_data:
             cure += f"Check the loop's range against the size of {variable.name} in the data."

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from pyjags_lite.errors import ModelError, Span
 from pyjags_lite.graph.cycles import check_observed_cycles, cycle_error
 from pyjags_lite.graph.expressions import Evaluator, NotYet, shape_errors
 from pyjags_lite.graph.families import find_families, gathered, with_subscripts
+from pyjags_lite.graph.folding import fold, settle
 from pyjags_lite.graph.nodes import Constraint, Nodes
 from pyjags_lite.graph.relations import Placed, RelationBuilder
 from pyjags_lite.graph.scope import TOP, Scope, by_shape
@@ -21,11 +23,7 @@ from pyjags_lite.graph.subscripts import Subscripts
 from pyjags_lite.graph.variables import Variable, Variables
 from pyjags_lite.library.tensor import MAX_ELEMENTS, check_size
 from pyjags_lite.library.workspace import Workspace
-from pyjags_lite.native.definitions import Definition, restrict
-from pyjags_lite.native.dependencies import CycleError, Dependencies, generations, schedule
-from pyjags_lite.native.evaluate import Evaluation
-from pyjags_lite.native.memory import State
-from pyjags_lite.symbolic import ops
+from pyjags_lite.native.dependencies import CycleError, generations
 from pyjags_lite.syntax import tree
 
 
@@ -41,6 +39,7 @@ class Graph:
     recursive: bool = False  # some variable depends on itself, so that elements might too
     constraints: list[Constraint] = field(default_factory=list)
     placed: list[Placed] = field(default_factory=list)
+    scopes: dict[tree.Loop, Scope] = field(default_factory=dict)  # the passes of each loop
 
     def span_of(self, slot: int) -> Span | None:
         """The relation that defines a slot, if any does."""
@@ -97,7 +96,7 @@ class _Unroller:
         self._evaluator.labels.update(labels)
         self.graph = Graph(space, variables, self._evaluator, space.slots.reserve(1), self._evaluator.nodes)
         self._builder = RelationBuilder(self._evaluator, self.graph.nodes, self.graph.constraints)
-        self._scopes: dict[tree.Loop, Scope] = {}
+        self._scopes = self.graph.scopes
 
         uses = {name: set().union(*[nested.names_used() for nested in group]) for name, group in by_name.items()}
         mentioned = set(by_name).union(
@@ -158,7 +157,6 @@ class _Unroller:
 
     def _passes(self, loop: tree.Loop, outer: Scope) -> tuple[np.ndarray, np.ndarray]:
         """For each pass of the loop, its outer pass and its counter's value."""
-        self._evaluator.target = None
         if isinstance(loop.range, tree.Call) and loop.range.function == ":":
             first, lengths = self._evaluator.ends(loop.range, outer)
             if lengths.sum() > MAX_ELEMENTS:
@@ -172,7 +170,7 @@ class _Unroller:
         return parents, np.concatenate([values.values().ravel() if values.size else [] for _, _, values in parts])
 
     def _left_sides(self, relations: list[Nested]) -> list[Placed]:
-        placed = []
+        placed, self._evaluator.target = [], None
         for nested in relations:
             scope, target = self._scope(nested.loops), nested.relation.target
             if not scope.count:
@@ -212,10 +210,14 @@ class _Unroller:
             self._allocate(target, tuple(max(extent, 1) for extent in shape))
 
     def _build(self, relations: list[Nested], recursive: bool) -> None:
-        try:
-            waiting = self._left_sides(relations)
-        except NotYet as blocked:
-            raise blocked.error from None
+        while True:
+            try:
+                waiting = self._left_sides(relations)
+                break
+            except NotYet as blocked:
+                # Fixed elements stay unknown if they were computed in one batch with random ones.
+                if not settle(self._evaluator, self._builder, self.graph.placed):
+                    raise blocked.error from None
         self._infer_shapes(waiting)
         self.graph.placed += (placed := waiting)
         self._evaluator.recursion = {nested.name for nested in relations} if recursive else set()
@@ -226,7 +228,41 @@ class _Unroller:
                 self._builder.claim(item)
         self._evaluator.expected -= {nested.name for nested in relations}
         self._evaluator.expected |= {item.relation.target.name for item in waiting if item.slots is None}
-        first_step = len(self.graph.space.steps)
+        self._relate(waiting, recursive)
+        try:
+            check_observed_cycles(self._evaluator, placed if recursive else [])
+        except CycleError as cycle:
+            raise cycle_error(cycle, self.graph.variables, self.graph.span_of) from None
+
+    def _relate(self, placed: list[Placed], recursive: bool) -> None:
+        """Build the right sides, and build them afresh if that shows subscripts or sizes in them to be fixed."""
+        graph, evaluator, space = self.graph, self._evaluator, self.graph.space
+        lists: list[list[Any]] = [graph.nodes, graph.constraints, evaluator.random_references, evaluator.must_be_whole]
+        lengths = list(map(len, lists))
+        # Beside stochastic nodes, a computed subscript is as a rule random, and trying to follow it is a waste.
+        follow = recursive and all(isinstance(item.relation, tree.Deterministic) for item in placed)
+        while True:
+            mark, references = space.mark(), len(evaluator.random_references)
+            unknown = self._unknown(placed) if follow else 0
+            error, folded = self._right_sides(placed, recursive, follow)
+            if not error and not (follow and len(evaluator.random_references) > references):
+                return
+            folded = folded and self._unknown(placed) < unknown
+            if not (settle(evaluator, self._builder, graph.placed if error else placed) or folded):
+                if error:
+                    raise error
+                return
+            space.rewind(mark)
+            for entries, length in zip(lists, lengths, strict=True):
+                del entries[length:]
+
+    def _unknown(self, placed: list[Placed]) -> float:
+        image = self.graph.space.slots.image
+        return sum(math.inf if item.slots is None else np.isnan(image[item.slots]).sum() for item in placed)
+
+    def _right_sides(self, waiting: list[Placed], recursive: bool, follow: bool) -> tuple[ModelError | None, bool]:
+        """Why some cannot be built yet, if so, and whether a part of a recursion was computed."""
+        first_step, folded = len(self.graph.space.steps), False
         while waiting:
             blocked_items = []
             for item in waiting:
@@ -234,35 +270,8 @@ class _Unroller:
                     self._builder.build(item)
                 except NotYet as blocked:
                     blocked_items.append((item, blocked.error))
-            progress = self._fold(first_step) if recursive else False
+            folded |= (progress := recursive and fold(self.graph.space, first_step, follow))
             if len(blocked_items) == len(waiting) and not progress:
-                raise blocked_items[0][1]
+                return blocked_items[0][1], folded
             waiting = [item for item, _ in blocked_items]
-        try:
-            check_observed_cycles(self._evaluator, placed if recursive else [])
-        except CycleError as cycle:
-            raise cycle_error(cycle, self.graph.variables, self.graph.span_of) from None
-
-    def _fold(self, first_step: int) -> bool:
-        """Compute the parts of a recursion that are fixed, and say whether there were any."""
-        space = self.graph.space
-        steps = space.steps[first_step:]
-        if not steps:
-            return False
-        undecided = np.isnan(space.slots.image)
-        for step in steps:
-            undecided[step.written] = False
-        picks = [s.slots for s in steps if isinstance(s, Definition) and any(read.op is ops.pick for read in s.reads())]
-        random = Dependencies(steps, space.slots.size).descendants(undecided.nonzero()[0], *picks)
-        fixed = restrict(steps, ~random)
-        if not fixed:
-            return False
-        try:
-            evaluation = Evaluation(schedule(fixed, space.slots.size))
-        except CycleError:
-            return False  # reported once the whole graph is known
-        evaluation.run(state := State(space.slots))
-        for step in fixed:
-            space.slots.image[step.written] = state.values[step.written]
-        space.steps[first_step:] = restrict(steps, np.isnan(space.slots.image))
-        return sum(step.rows for step in space.steps[first_step:]) < sum(step.rows for step in steps)
+        return None, folded

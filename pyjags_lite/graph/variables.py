@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 
@@ -36,6 +37,11 @@ class Variable:
     @property
     def size(self) -> int:
         return len(self.roles)
+
+    @cached_property
+    def read(self) -> np.ndarray:
+        """Marks the elements that some expression reads. It is kept only for data."""
+        return np.zeros(self.size, bool)
 
     @property
     def slots(self) -> np.ndarray:

@@ -44,6 +44,15 @@ class Workspace:
         self.span: Span | None = None  # of the relation being built
         self._made: dict[Hashable, np.ndarray] = {}
 
+    def mark(self) -> tuple[int, int]:
+        return len(self.steps), len(self._made)
+
+    def rewind(self, mark: tuple[int, int]) -> None:
+        """Forget the steps made since a ``mark``. The values found meanwhile stay known."""
+        del self.steps[mark[0] :]
+        while len(self._made) > mark[1]:
+            self._made.popitem()
+
     def read(self, slots: np.ndarray) -> Expr:
         """The values at these slots: as data if all are known."""
         values = self.slots.image[slots]

@@ -37,10 +37,13 @@ def _counted(number: int, noun: str) -> str:
 
 
 def heading(samples: Samples) -> str:
-    return (
+    text = (
         f"Samples: {_counted(len(samples.columns), 'column')}, {_counted(samples.n_chains, 'chain')} of "
         f"{_counted(samples.n_draws, 'draw')} (iterations {samples.iterations[0]} to {samples.iterations[-1]})"
     )
+    if usage := samples.usage:
+        text += f"; {_counted(usage.used, 'observation')} used" + f", {usage.unused:,} unused" * bool(usage.unused)
+    return text
 
 
 def _table(samples: Samples) -> pd.DataFrame:

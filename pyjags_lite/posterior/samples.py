@@ -28,12 +28,17 @@ class Samples:
     """Draws (chain, draw, column), with the columns of ``monitors`` side by side in coda's order."""
 
     def __init__(
-        self, draws: np.ndarray, monitors: Sequence[Monitor], iterations: np.ndarray, fit: Fit | None = None
+        self,
+        draws: np.ndarray,
+        monitors: Sequence[Monitor],
+        iterations: np.ndarray,
+        fit: Fit | None = None,
+        usage: storage.Usage | None = None,
     ) -> None:
         self.draws = np.ascontiguousarray(draws, dtype=np.float64)
         self.monitors = tuple(monitors)
         self.iterations = np.asarray(iterations, dtype=np.int64)
-        self.fit = fit
+        self.fit, self.usage = fit, usage
         self._summaries: dict[float, np.ndarray] = {}
         self._columns = Columns(self.monitors)
         n_columns = self._columns.count
@@ -219,7 +224,7 @@ class Samples:
 
     def save(self, path: FilePath) -> None:
         """Write the draws, exactly, for ``load_samples``. The model is not saved with them."""
-        storage.save(path, self.draws, self.monitors, self.iterations)
+        storage.save(path, self.draws, self.monitors, self.iterations, self.usage)
 
     def to_coda(self, directory: FilePath, digits: int = 6) -> None:
         """Write CODAindex.txt, CODAchain1.txt and so on, which R's coda reads."""
@@ -234,7 +239,7 @@ class Samples:
 
     def __reduce__(self) -> tuple[type[Samples], tuple[Any, ...]]:
         # Leaves out the caches, one of which would be pickled as a second copy of the draws.
-        return type(self), (self.draws, self.monitors, self.iterations, self.fit)
+        return type(self), (self.draws, self.monitors, self.iterations, self.fit, self.usage)
 
     @cached_property
     def _frame(self) -> pd.DataFrame:
@@ -270,7 +275,8 @@ def check_samples(samples: object) -> None:
 
 def load_samples(path: FilePath) -> Samples:
     """The draws that ``Samples.save`` wrote."""
-    return Samples(*storage.load(path))
+    parts, usage = storage.load(path)
+    return Samples(*parts, usage=usage)
 
 
 def read_coda(path: FilePath) -> Samples:

@@ -8,6 +8,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,14 +24,23 @@ _ELEMENT = re.compile(r"([^\[\]]+)\[([1-9]\d{0,8}(?:,[1-9]\d{0,8})*)\]")
 _LARGEST_VARIABLE = 2**40
 
 
-def save(path: FilePath, draws: np.ndarray, monitors: Sequence[Monitor], iterations: np.ndarray) -> None:
+class Usage(NamedTuple):
+    """How many observed values the draws rest on, and how many more in the data no node used."""
+
+    used: int
+    unused: int
+
+
+def save(
+    path: FilePath, draws: np.ndarray, monitors: Sequence[Monitor], iterations: np.ndarray, usage: Usage | None
+) -> None:
     described = [[m.text, m.variable, [int(n) for n in m.shape], len(m.positions), m.labels] for m in monitors]
     positions = np.concatenate([np.empty(0, dtype=np.int64), *(monitor.positions for monitor in monitors)])
     arrays = {"draws": draws, "positions": positions, "iterations": iterations}
-    formats.write_archive(path, _KIND, {"monitors": described}, arrays)
+    formats.write_archive(path, _KIND, {"monitors": described, "usage": usage}, arrays)
 
 
-def load(path: FilePath) -> Parts:
+def load(path: FilePath) -> tuple[Parts, Usage | None]:
     header, arrays = formats.read_archive(path, _KIND)
     monitors, first = [], 0
     try:
@@ -38,7 +48,8 @@ def load(path: FilePath) -> Parts:
             named = tuple(None if names is None else tuple(names) for names in labels)
             monitors.append(Monitor(text, variable, tuple(shape), arrays["positions"][first : first + count], named))
             first += count
-        return arrays["draws"], monitors, arrays["iterations"]
+        usage = Usage(*map(int, header["usage"])) if header.get("usage") else None
+        return (arrays["draws"], monitors, arrays["iterations"]), usage
     except (KeyError, TypeError, ValueError) as error:
         raise DataError(f"{os.fspath(path)} does not describe its draws ({error!r})", cure="Save it again.") from error
 

@@ -23,6 +23,7 @@ from pyjags_lite.graph.variables import Role
 from pyjags_lite.native.memory import NAN_SLOT, State
 from pyjags_lite.native.program import Program
 from pyjags_lite.posterior.samples import Samples
+from pyjags_lite.posterior.storage import Usage
 from pyjags_lite.runs.source import Source
 
 MOST_KEPT, _KEPT_BUDGET = 4000, 25_000_000  # parameter vectors over all chains, and their numbers
@@ -119,7 +120,11 @@ class Runner:
         iterations = recording.origin + recording.thin * np.arange(1, count + 1)
         kept = np.ascontiguousarray(recording.kept[:, : count // stride if stride else 0])
         fit = Fitted(self.compiled, kept, iterations[stride - 1 :: stride]) if kept.shape[1] else None
-        return Samples(recording.draws[:, :count], recording.monitoring.monitors, iterations, fit)
+        return Samples(recording.draws[:, :count], recording.monitoring.monitors, iterations, fit, self._usage)
+
+    @cached_property
+    def _usage(self) -> Usage:
+        return Usage(self.node_counts()[1], sum(unused.values for unused in self.compiled.unused))
 
     @cached_property
     def _latent(self) -> tuple[dict[str, np.ndarray], Program]:

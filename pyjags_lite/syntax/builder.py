@@ -12,11 +12,13 @@ from lark import Lark
 from pyjags_lite.errors import ParseError, Span
 from pyjags_lite.syntax import tree
 from pyjags_lite.syntax.grammars import load_grammar
+from pyjags_lite.syntax.ranges import Colon, OpenRange
 
 MAX_DEPTH = 100
 
 # One parser serves every thread, so the text that spans refer to cannot live on the builder.
 SOURCE: ContextVar[str] = ContextVar("source")
+OPEN_RANGES: ContextVar[list[OpenRange]] = ContextVar("open_ranges")
 
 
 class _Piece(NamedTuple):
@@ -26,6 +28,7 @@ class _Piece(NamedTuple):
     start_pos: int
     end_pos: int
     depth: int
+    colon: Colon | None = None  # of a range that is the piece, or an operand of its arithmetic, and has no brackets
 
 
 _BLANK = _Piece(None, 0, 0, 0)
@@ -52,11 +55,18 @@ def _nodes(pieces: Iterable[_Piece]) -> tuple[Any, ...]:
     return tuple([piece.node for piece in pieces])
 
 
-def _above(node: Any, parts: Iterable[_Piece]) -> _Piece:
+def _above(node: Any, parts: Iterable[_Piece], colon: Colon | None = None) -> _Piece:
     depth = 1 + max([part.depth for part in parts], default=0)
     if depth > MAX_DEPTH:
         raise too_deep(node.span)
-    return _Piece(node, node.span.start, node.span.stop, depth)
+    return _Piece(node, node.span.start, node.span.stop, depth, colon)
+
+
+def _noting_range(piece: _Piece) -> _Piece:
+    """For a loop's range or a subscript, the only places where WinBUGS has ranges."""
+    if piece.colon and type(piece.node) is tree.Chain:
+        OPEN_RANGES.get().append(OpenRange(piece.node.span, piece.colon))
+    return piece
 
 
 def _sequence(children: _Children) -> _Piece:
@@ -70,7 +80,10 @@ class TreeBuilder:
     """A method for each rule of the grammar."""
 
     def start(self, children: _Children) -> tree.ModelFile:
-        return tree.ModelFile(*children)
+        declarations, data, model = children
+        return tree.ModelFile(
+            declarations, data, model, open_ranges=tuple(sorted(OPEN_RANGES.get(), key=lambda one: one.colon))
+        )
 
     def declarations(self, children: _Children) -> tuple[tree.Reference, ...]:
         return _nodes(_pieces(children))
@@ -101,6 +114,7 @@ class TreeBuilder:
 
     def loop(self, children: _Children) -> _Piece:
         keyword, _, counter, _, values, closing, body = children
+        _noting_range(values)
         return _above(tree.Loop(counter.value, values.node, body.node, _span(keyword, closing)), (values, body))
 
     def bounds(self, children: _Children) -> _Piece:
@@ -110,7 +124,8 @@ class TreeBuilder:
     def binary(self, children: _Children) -> _Piece:
         left, operator, right = children
         name = "^" if operator.value == "**" else operator.value
-        return _above(tree.Call(name, (left.node, right.node), _span(left, right)), (left, right))
+        colon = Colon(left.start_pos, left.end_pos, right.start_pos, right.end_pos) if name == ":" else None
+        return _above(tree.Call(name, (left.node, right.node), _span(left, right)), (left, right), colon)
 
     def unary(self, children: _Children) -> _Piece:
         operator, operand = children
@@ -121,7 +136,9 @@ class TreeBuilder:
     def chain(self, children: _Children) -> _Piece:
         operands = children[::2]
         operators = tuple([operator.value for operator in children[1::2]])
-        return _above(tree.Chain(_nodes(operands), operators, _span(children[0], children[-1])), operands)
+        colons = [operand.colon for operand in operands if operand.colon]
+        node = tree.Chain(_nodes(operands), operators, _span(children[0], children[-1]))
+        return _above(node, operands, colons[0] if len(colons) == 1 else None)
 
     def subscripted(self, children: _Children) -> _Piece:
         call, subscripts = children
@@ -150,7 +167,7 @@ class TreeBuilder:
     distribution = call
 
     def blank_or_expression(self, children: _Children) -> _Piece:
-        return children[0] if children else _BLANK
+        return _noting_range(children[0]) if children else _BLANK
 
 
 @functools.cache

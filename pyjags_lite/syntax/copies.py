@@ -169,6 +169,7 @@ class Abridgement:
             self._restored(file.data, data[0].body if data else None),
             self._restored(file.model, model.body),
             self._source,
+            file.open_ranges,
         )
 
     def _restored(self, statements: Sequence[tree.Statement], body: list[_Piece] | None) -> tuple[tree.Statement, ...]:

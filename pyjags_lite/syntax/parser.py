@@ -12,7 +12,7 @@ from lark import Token, UnexpectedInput, UnexpectedToken
 
 from pyjags_lite.errors import JagsError, ParseError, Span
 from pyjags_lite.syntax import tree
-from pyjags_lite.syntax.builder import MAX_DEPTH, SOURCE, model_parser, too_deep
+from pyjags_lite.syntax.builder import MAX_DEPTH, OPEN_RANGES, SOURCE, model_parser, too_deep
 from pyjags_lite.syntax.collector import collector_paused
 from pyjags_lite.syntax.copies import FEWEST_COPIES, Abridgement, WrongGuess
 from pyjags_lite.syntax.diagnosis import diagnose
@@ -74,7 +74,7 @@ def _parse(text: str, source: str) -> tree.ModelFile:
     state = parser.parser_state
     accepted: list[Token] = []
     unclosed: list[int] = []  # positions in accepted
-    previous_source = SOURCE.set(source)
+    previous_source, previous_ranges = SOURCE.set(source), OPEN_RANGES.set([])
     try:
         for token in parser.lexer_thread.lex(state):
             state.feed_token(token)
@@ -91,3 +91,4 @@ def _parse(text: str, source: str) -> tree.ModelFile:
         raise diagnose(text, len(text) if at_end else error.pos_in_stream or 0, accepted, unclosed) from None
     finally:
         SOURCE.reset(previous_source)
+        OPEN_RANGES.reset(previous_ranges)

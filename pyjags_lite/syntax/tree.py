@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from pyjags_lite.errors import Span
+from pyjags_lite.syntax.ranges import OpenRange
 
 COPY = "#copy"  # the counter of ``Copies``, which no model can name
 
@@ -112,3 +113,4 @@ class ModelFile:
     data: tuple[Statement, ...]
     model: tuple[Statement, ...]
     abridged_from: str | None = None  # the text, if the tree has ``Copies``
+    open_ranges: tuple[OpenRange, ...] = ()  # in the order of the text; of ``Copies``, only those of the first

@@ -12,8 +12,6 @@ MEAN = "b ~ dnorm(0, 1)  for (i in 1:3) { y[i] ~ dnorm(b, 1) }"
 REFUSED = [
     ("k ~ dcat(c(1, 1, 1, 1))  y ~ dnorm(x[k], 1)", X | {"y": 1}, "k can be 4; x has 3 elements"),
     ("k ~ dbern(0.5)  a <- x[k]", X, "write k + 1"),
-    ("for (k in 2:3) { s[k] <- sum(x[1:k-1]) }", X, "write 1:(k-1)."),
-    ("for (k in 1:2) { s[k] <- sum(x[k + 1:length(x)]) }", X, "write (k + 1):length(x)."),
     ("s <- sum(x[(1:3) - 1])", X, "Subscripts start at 1"),
     ("for (i in 1:4) { a[i] <- x[g[i]] }", X | {"g": list("abcd")}, "g has 4 labels: 1 = 'a', 2 = 'b', 3 = 'c'"),
     ("for (i in 1:4) { a[i] <- x[g[i]] }", X | {"g": ["a", "b", "c", "A "]}, "If 'A ' and 'a' are one label"),

@@ -1,0 +1,25 @@
+"""Observations and other terms that have zero density whatever the parameters are."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pyjags_lite.graph.densities import Factor
+from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.nodes import Nodes
+from pyjags_lite.symbolic.terms import ONE, split_terms, unknown_nodes
+
+
+def is_impossible(joint: Joint, factor: Factor) -> bool:
+    """Whether some row of the factor is."""
+    if factor.observed and isinstance(factor.origin, Nodes):
+        nodes = factor.origin.take(np.isin(factor.origin.slots[0], factor.subjects).nonzero()[0])
+        x = joint.graph.space.slots.image[nodes.slots]
+        if np.isinf(x).any():
+            return True
+        if nodes.is_count:
+            lower, upper = nodes.limits()
+            if not ((lower <= x[0]) & (x[0] <= upper)).all():
+                return True
+    constant = split_terms(factor.expr, unknown_nodes(factor.expr)).get(ONE)
+    return constant is not None and constant.known and bool((constant.array == -np.inf).any())
