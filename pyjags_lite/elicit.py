@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Real
@@ -12,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from pyjags_lite.errors import JagsError, JagsWarning, did_you_mean
+from pyjags_lite.errors import JagsError, did_you_mean, warn
+from pyjags_lite.quiet import quietly
 
 __all__ = ["MeanSd", "Prior", "distribution", "mean_sd"]
 
@@ -25,6 +25,7 @@ class MeanSd(NamedTuple):
     sd: float
 
 
+@quietly()
 def mean_sd(
     *,
     median: float,
@@ -63,7 +64,7 @@ def mean_sd(
             f"MLN depends on the units, and can understate the sd of values below 1: it gives {estimate.sd:.3g} where "
             f'method="luo_wan" gives {if_normal.sd:.3g}. Use that method, or units in which the values exceed 1.'
         )
-        warnings.warn(message, JagsWarning, stacklevel=2)
+        warn(message)
     return estimate
 
 
@@ -135,10 +136,10 @@ class Prior:
         """The same distribution from scipy.stats, for its quantiles, density and draws."""
         return _FAMILIES[self.name].law(*self.parameters.values())
 
+    @quietly()
     def __repr__(self) -> str:
         # Six digits, and more if rounding to them would move a narrow prior by a share of its own width.
-        with np.errstate(all="ignore"):
-            narrowness = np.nan_to_num(abs(self.law.median()) / self.law.std())
+        narrowness = np.nan_to_num(abs(self.law.median()) / self.law.std())
         digits = min(17, max(6, 4 + int(math.log10(1 + narrowness))))
         return f"{self.name}({', '.join(f'{value:.{digits}g}' for value in self.parameters.values())})"
 
@@ -193,6 +194,7 @@ _FAMILIES = {
 }
 
 
+@quietly()
 def distribution(
     family: str,
     *,
@@ -217,22 +219,21 @@ def distribution(
     )
     shown = ", ".join(f"{name}={value}" for name, value in asked.items()) or "nothing"
 
-    with np.errstate(all="ignore"):
-        if len(centres) == 1 and len(probs) + (sd is not None) == 1:
-            ((kind, centre),) = centres.items()
-            place = chosen.with_mean if kind == "mean" else chosen.with_mode
+    if len(centres) == 1 and len(probs) + (sd is not None) == 1:
+        ((kind, centre),) = centres.items()
+        place = chosen.with_mean if kind == "mean" else chosen.with_mode
 
-            def miss(log_c: Any) -> Any:
-                law = chosen.law(*place(centre, np.exp(log_c)))
-                return law.cdf(values[0]) - probs[0] if sd is None else law.std() - sd
+        def miss(log_c: Any) -> Any:
+            law = chosen.law(*place(centre, np.exp(log_c)))
+            return law.cdf(values[0]) - probs[0] if sd is None else law.std() - sd
 
-            log_c = _largest_root(miss, chosen.reach)
-            parameters = None if log_c is None else place(centre, math.exp(log_c))
-        elif not centres and sd is None and len(probs) >= 2:
-            parameters = _fit_quantiles(chosen, probs, values)
-        else:
-            cure = "Give a mean or a mode, with an sd or one quantile; or else two or more quantiles."
-            raise JagsError(f"cannot choose a distribution from {shown}", cure=cure)
+        log_c = _largest_root(miss, chosen.reach)
+        parameters = None if log_c is None else place(centre, math.exp(log_c))
+    elif not centres and sd is None and len(probs) >= 2:
+        parameters = _fit_quantiles(chosen, probs, values)
+    else:
+        cure = "Give a mean or a mode, with an sd or one quantile; or else two or more quantiles."
+        raise JagsError(f"cannot choose a distribution from {shown}", cure=cure)
     if parameters is None:
         raise JagsError(f"no {chosen.alias} distribution has {shown}", cure="Change the spread, or the family.")
     return Prior(names[family], dict(zip(chosen.parameters, map(float, parameters), strict=True)))
@@ -282,9 +283,7 @@ def _fit_quantiles(family: _Family, probs: np.ndarray, values: np.ndarray) -> tu
         return parameters(*best) if np.allclose(reached, probs, atol=1e-6) else None
     if not np.allclose(reached, probs, atol=_TOLERATED_MISS):
         found = ", ".join(f"{p:.3g} below {x:g}" for p, x in zip(reached, values, strict=True))
-        warnings.warn(
-            f"The closest {family.alias} distribution fits poorly: it has {found}.", JagsWarning, stacklevel=3
-        )
+        warn(f"The closest {family.alias} distribution fits poorly: it has {found}.")
     return parameters(*best)
 
 

@@ -17,6 +17,7 @@ from pyjags_lite.formats import as_values, read_archive, write_archive
 from pyjags_lite.formats.disk import FilePath
 from pyjags_lite.graph.view import GraphView
 from pyjags_lite.posterior.samples import Samples
+from pyjags_lite.quiet import quietly
 from pyjags_lite.runs import remote, saving, until
 from pyjags_lite.runs.arguments import Names, chains_for, draw_count, inits_by_chain, monitored
 from pyjags_lite.runs.checkpoints import Checkpoint, Request
@@ -82,14 +83,14 @@ class Model:
 
     def adapt(self, n_iter: int = 1000) -> None:
         """Tune the samplers for this many more iterations."""
-        with self._lock:
+        with self._lock, quietly():
             self._runner.adapt(whole("n_iter", n_iter))
 
     def update(self, n_iter: int = 1, *, executor: Any = None) -> None:
         """Run and discard this many iterations."""
         n_iter = whole("n_iter", n_iter)
         remote.check_executor(executor)
-        with self._lock, Progress("updating", n_iter) as progress:
+        with self._lock, quietly(), Progress("updating", n_iter) as progress:
             self._run(n_iter, None, progress, executor)
 
     def sample(
@@ -111,7 +112,7 @@ class Model:
         request = Request(monitored(names), whole("n_burnin", n_burnin), *draw_count(n_iter, thin))
         seconds = at_least("checkpoint_seconds", checkpoint_seconds, 0)
         remote.check_executor(executor)
-        with self._lock:
+        with self._lock, quietly():
             if checkpoint is None:
                 origin = self.iteration + request.n_burnin
                 recording = self._runner.recording(request.names, origin, request.count, request.thin)
@@ -159,7 +160,7 @@ class Model:
 
     def moments(self, names: Names = None, n_iter: int = 1000, thin: int = 1) -> Moments:
         """Continue the chains, keeping only each column's mean and variance."""
-        with self._lock:
+        with self._lock, quietly():
             return accumulate(self._runner, monitored(names), *draw_count(n_iter, thin))
 
     def sample_until(
@@ -169,7 +170,7 @@ class Model:
         targets = at_least("ess", ess, 0), at_least("r_hat", r_hat, 1), at_least("max_seconds", max_seconds, 0)
         if math.isinf(ess):
             raise JagsError("ess is infinite, which no run can meet", cure="Give a finite target.")
-        with self._lock:
+        with self._lock, quietly():
             return until.sample_until(self._runner, monitored(names), *targets)
 
     def state(self) -> list[dict[str, Any]]:
@@ -194,7 +195,8 @@ class Model:
             return saving.pack(self._runner)
 
     def __setstate__(self, packet: Packet) -> None:
-        self._adopt(saving.unpack(*packet))
+        with quietly():
+            self._adopt(saving.unpack(*packet))
 
     def __repr__(self) -> str:
         unknown, observed = self._runner.node_counts()
@@ -234,10 +236,11 @@ def load_model(path: FilePath) -> Model:
     path = file_path("path", path)
     if os.path.isdir(path):
         checkpoint = Checkpoint(path)
-        checkpoint.load()
+        with quietly():
+            checkpoint.load()
         runner = checkpoint.runner
         runner.unfinished = checkpoint.recording
     else:
-        with saving.reading(path):
+        with saving.reading(path), quietly():
             runner = saving.unpack(*read_archive(path, saving.KIND))
     return Model.__new__(Model)._adopt(runner)

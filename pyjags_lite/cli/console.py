@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Callable
 
 from pyjags_lite.errors import JagsError
+from pyjags_lite.quiet import quietly
 
 FAILED, INTERRUPTED = 1, 130
 
@@ -24,6 +25,7 @@ def report(error: JagsError) -> None:
     complain(f"{type(error).__name__}: {error}")
 
 
+@quietly()
 def exit_status(program: Callable[[], int | None]) -> int:
     """Run a program, and turn what a user can cause into a message and a status."""
     atexit.register(gc.freeze)  # or Python spends 0.15 s collecting the objects of Numba and SciPy as it ends

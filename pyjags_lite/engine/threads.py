@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+from pyjags_lite.quiet import quietly
 from pyjags_lite.syntax.collector import collector_paused
 
 _DEFERRED = [getattr(_signal, name) for name in ("SIGINT", "SIGTERM", "SIGALRM") if hasattr(_signal, name)]
@@ -41,7 +42,7 @@ if hasattr(os, "register_at_fork"):
 @contextmanager
 def building() -> Iterator[None]:
     """Expressions are interned for the whole process, so one thread at a time builds them."""
-    with _shared.builder, collector_paused():
+    with _shared.builder, collector_paused(), quietly():
         yield
 
 
@@ -99,7 +100,7 @@ def for_each(task: Callable[[int], None], count: int, threaded: bool) -> None:
         return
     if workers not in _shared.pools:
         _shared.pools[workers] = ThreadPoolExecutor(workers, "pyjags-lite")
-    futures = [_shared.pools[workers].submit(task, number) for number in range(count)]
+    futures = [_shared.pools[workers].submit(quietly()(task), number) for number in range(count)]
     try:
         wait(futures)
     except BaseException:

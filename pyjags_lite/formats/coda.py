@@ -7,7 +7,6 @@ import io
 import itertools
 import os
 import re
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pyjags_lite.errors import DataError, JagsWarning
+from pyjags_lite.errors import DataError, warn
 from pyjags_lite.formats.disk import FilePath, cannot, read_text, replacing
 
 _INDEX_LINE = re.compile(r'\s*"?(.+?)"?\s+(\d{1,18})\s+(\d{1,18})\s*')
@@ -66,7 +65,7 @@ def write_traces(stem: FilePath, traces: Sequence[Trace], pooled: bool = False, 
             file.write(f"{name} {first} {last}\n".encode())
     if not pooled and (stale := _chain_path(stem, n_chains + 1)).exists():
         message = f"{stale} is left from an earlier run with more chains. Remove it, or it will be read with this run."
-        warnings.warn(message, JagsWarning, stacklevel=2)
+        warn(message)
 
 
 def _write_chain(path: Path, traces: Sequence[Trace], chain: int, digits: int) -> None:

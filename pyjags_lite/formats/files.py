@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import os
 import re
-import warnings
 from typing import Any
 
 import numpy as np
 
-from pyjags_lite.errors import DataError, JagsWarning
+from pyjags_lite.errors import DataError, warn
 from pyjags_lite.formats.disk import FilePath, read_text
 from pyjags_lite.formats.jsondata import read_json
 from pyjags_lite.formats.rectangular import HEADER, read_rectangular
 from pyjags_lite.formats.table import read_table
 from pyjags_lite.formats.values import Values
+from pyjags_lite.quiet import quietly
 
 _PREAMBLE = r"(?:\s++|#.*+|(?s:/\*.*?\*/))*+"
 _R_START = re.compile(_PREAMBLE + r"""(?:["'`]?[\w.]+["'`]?\s*(?:<-|=)|(?:list|structure)\s*\(|\Z)""")
@@ -49,6 +49,7 @@ def read_value_sets(path: FilePath) -> list[Values]:
     return _read(os.fspath(path), as_rows=False)
 
 
+@quietly()
 def _read(path: str, as_rows: bool) -> list[Values]:
     text = read_text(path)
     suffix = os.path.splitext(path)[1].lower()
@@ -57,7 +58,7 @@ def _read(path: str, as_rows: bool) -> list[Values]:
     if suffix == ".json" or re.match(r"\s*[{\[]", text):
         return read_json(text, path, as_rows)
     if not text or text.isspace():
-        warnings.warn(f"{path} is empty", JagsWarning, stacklevel=3)  # no error: scripts for JAGS load empty files
+        warn(f"{path} is empty")  # no error: scripts for JAGS load empty files
     if "list" in text and (title := _TITLE_ABOVE_LIST.match(text)) and not HEADER.search(title[0]):
         text = "\n" * title[0].count("\n") + text[title.end() :]
     if "[" in text and HEADER.search(text):

@@ -12,8 +12,10 @@ from pyjags_lite.errors import DataError
 from pyjags_lite.formats.files import read_values
 from pyjags_lite.formats.merging import merged
 from pyjags_lite.formats.values import Values
+from pyjags_lite.quiet import quietly
 
 
+@quietly()
 def as_values(data: object, what: str = "data") -> Values:
     """Convert None, a mapping, a DataFrame, a file's path, or a list of those with a path. The arrays are copies."""
     if isinstance(data, Values):

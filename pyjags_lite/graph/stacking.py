@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from pyjags_lite.errors import DataError, JagsWarning
+from pyjags_lite.errors import DataError, warn
 from pyjags_lite.formats import Values
 from pyjags_lite.formats.merging import copy_item
 from pyjags_lite.graph.labels import recode, shared_labels
@@ -33,7 +32,7 @@ def stack_for_model(file: tree.ModelFile, values: Values) -> Values:
                 del runs[name]
                 problem = f"{name} is taken as unobserved, though the data have {_listed(columns)}"
                 cure = f"If they are its columns, name them {name}[,1] and so on. If not, give {name} as None."
-                warnings.warn(f"{problem}\n{cure}", JagsWarning, 2)
+                warn(f"{problem}\n{cure}")
     return _stacked(values, runs)
 
 

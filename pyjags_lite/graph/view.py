@@ -17,6 +17,7 @@ from pyjags_lite.graph.subscripts import Subscripts
 from pyjags_lite.graph.subsets import select
 from pyjags_lite.graph.unroll import Graph, unroll
 from pyjags_lite.graph.variables import Role
+from pyjags_lite.quiet import quietly
 from pyjags_lite.syntax import in_full, tree
 
 
@@ -74,6 +75,7 @@ class GraphView:
         variable, positions = select(self._variables, name, "find")
         return [variable.element(slot) for slot in (variable.first + positions).tolist()]
 
+    @quietly()
     def parents(self, name: str) -> list[str]:
         """The elements that ``name`` depends on directly. A random subscript may choose any of its candidates."""
         slots, found = self._slots(name), []
@@ -84,6 +86,7 @@ class GraphView:
                     found += [r.slots() for used in _used(item, nested) for r in self._readings(used, scope)]
         return self._names(found)
 
+    @quietly()
     def children(self, name: str) -> list[str]:
         """The elements that depend directly on ``name``."""
         slots, variable = self._slots(name), name.partition("[")[0].strip()
@@ -95,6 +98,7 @@ class GraphView:
             for reading in self._readings(used, item.scope)
         )
 
+    @quietly()
     def to_dot(self) -> str:
         """A drawing for Graphviz, with a plate for each loop."""
         drawing, roles = Drawing(), self._graph.variables.roles()

@@ -13,6 +13,7 @@ import scipy
 from pyjags_lite.checks import check_probability, whole
 from pyjags_lite.errors import JagsError
 from pyjags_lite.posterior.diagnostics import autocovariance, by_column, narrowest_interval
+from pyjags_lite.quiet import quietly
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,6 +32,7 @@ class GelmanDiag:
         return self.psrf.to_string() + ("" if self.mpsrf is None else f"\nAll columns together: {self.mpsrf:.6f}")
 
 
+@quietly()
 def summary(samples: Samples, quantiles: Sequence[float] = (0.025, 0.25, 0.5, 0.75, 0.975)) -> pd.DataFrame:
     """The mean, sd, two standard errors of the mean, and quantiles of the pooled chains."""
     for quantile in quantiles:
@@ -47,6 +49,7 @@ def summary(samples: Samples, quantiles: Sequence[float] = (0.025, 0.25, 0.5, 0.
     return _table(samples, by_column(statistics, _window(samples)), labels)
 
 
+@quietly()
 def effective_size(samples: Samples) -> pd.Series:
     """The sum of each chain's effective sample size. It does not notice chains that disagree."""
 
@@ -57,6 +60,7 @@ def effective_size(samples: Samples) -> pd.Series:
     return _table(samples, by_column(size, _window(samples)), ["effectiveSize"])["effectiveSize"]
 
 
+@quietly()
 def gelman_diag(
     samples: Samples, confidence: float = 0.95, autoburnin: bool = True, multivariate: bool = True
 ) -> GelmanDiag:
@@ -71,6 +75,7 @@ def gelman_diag(
     return GelmanDiag(_table(samples, factors, ["Point est.", "Upper C.I."]), overall)
 
 
+@quietly()
 def geweke_diag(samples: Samples, frac1: float = 0.1, frac2: float = 0.5) -> pd.DataFrame:
     """For each chain, the z score of the mean of its first ``frac1`` against that of its last ``frac2``."""
     check_probability("frac1", frac1)
@@ -84,11 +89,11 @@ def geweke_diag(samples: Samples, frac1: float = 0.1, frac2: float = 0.5) -> pd.
     start, end = samples.iterations[[0, -1]]
     early = by_column(mean_and_its_variance, _window(samples, last=math.ceil(start + frac1 * (end - start))))
     late = by_column(mean_and_its_variance, _window(samples, first=math.floor(end - frac2 * (end - start))))
-    with np.errstate(all="ignore"):
-        scores = (early - late)[..., 0] / np.sqrt((early + late)[..., 1])
+    scores = (early - late)[..., 0] / np.sqrt((early + late)[..., 1])
     return _table(samples, scores, range(1, samples.n_chains + 1)).rename_axis(columns="chain")
 
 
+@quietly()
 def autocorr_diag(samples: Samples, lags: Sequence[int] = (0, 1, 5, 10, 50)) -> pd.DataFrame:
     """Autocorrelations averaged over chains, a row per lag. Lags count kept draws; their labels count iterations."""
     lags = [whole("a lag", lag) for lag in lags]
@@ -102,6 +107,7 @@ def autocorr_diag(samples: Samples, lags: Sequence[int] = (0, 1, 5, 10, 50)) -> 
     return _table(samples, by_column(correlations, draws), [f"Lag {lag * thin}" for lag in lags]).T
 
 
+@quietly()
 def hpd_interval(samples: Samples, prob: float = 0.95) -> pd.DataFrame:
     """The highest density interval of each chain apart, with rows indexed by chain and column."""
     import pandas as pd
@@ -178,6 +184,8 @@ def _multivariate_scale_reduction(draws: np.ndarray) -> float:
         factor = np.linalg.cholesky(centred.T @ centred / (m * (n - 1)))
     except np.linalg.LinAlgError:
         raise singular from None
-    offsets = scipy.linalg.solve_triangular(factor, (means - means.mean(axis=0)).T, lower=True)
+    offsets = scipy.linalg.solve_triangular(factor, (means - means.mean(axis=0)).T, lower=True, check_finite=False)
+    if not (np.isfinite(factor).all() and np.isfinite(offsets).all()):  # squares of finite draws can overflow
+        raise singular
     # coda divides by the number of columns here, where Brooks and Gelman have the number of chains.
     return math.sqrt(1 - 1 / n + (1 + 1 / n_columns) * np.linalg.norm(offsets, 2) ** 2 / (m - 1))

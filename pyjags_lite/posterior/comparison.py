@@ -14,6 +14,7 @@ from pyjags_lite.errors import JagsError, listed
 from pyjags_lite.posterior.bridge import MarginalLikelihood
 from pyjags_lite.posterior.criteria import Criterion, standard_error_of_sum
 from pyjags_lite.posterior.samples import Samples
+from pyjags_lite.quiet import quietly
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,6 +50,7 @@ class BayesFactor:
         )
 
 
+@quietly()
 def compare(
     models: Mapping[str, Samples | Criterion], criterion: str = "loo", response: str | None = None
 ) -> pd.DataFrame:
@@ -91,6 +93,7 @@ def compare(
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
+@quietly()
 def bayes_factor(first: Samples | MarginalLikelihood, second: Samples | MarginalLikelihood) -> BayesFactor:
     """The marginal likelihood of the first model over that of the second."""
     above, below = _marginal_likelihood(first, seed=0), _marginal_likelihood(second, seed=1)

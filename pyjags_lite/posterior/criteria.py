@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -11,10 +10,11 @@ import numpy as np
 import scipy
 
 from pyjags_lite.checks import check_choice
-from pyjags_lite.errors import JagsError, JagsWarning, listed
+from pyjags_lite.errors import JagsError, listed, warn
 from pyjags_lite.posterior import psis
 from pyjags_lite.posterior.diagnostics import by_column, ess_of_mean
 from pyjags_lite.posterior.fit import Fit, LogLikelihood, responses
+from pyjags_lite.quiet import quietly
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,6 +34,7 @@ class Criterion:
     warning: str  # why the estimate may be unreliable
 
     @property
+    @quietly()
     def ic(self) -> float:
         return float(self.pointwise.sum())
 
@@ -64,10 +65,12 @@ class Dic(Criterion):
         return f"{super()._figures()}, mean deviance {self.mean_deviance:.2f}"
 
 
+@quietly()
 def standard_error_of_sum(terms: np.ndarray) -> float:
     return math.sqrt(len(terms) * terms.var(ddof=1)) if len(terms) > 1 else math.nan
 
 
+@quietly()
 def loo(fit: Fit, response: str | None, conditional: bool) -> Loo:
     terms = _log_likelihood(fit, response, conditional)
     fitted, left_out, k = by_column(_leave_each_out, terms.pointwise).T
@@ -78,11 +81,12 @@ def loo(fit: Fit, response: str | None, conditional: bool) -> Loo:
             " LOO is too optimistic for them. Check them for outliers, try a likelihood with heavier tails, "
             "or refit without each and predict it."
         )
-        warnings.warn(warning, JagsWarning, stacklevel=3)
+        warn(warning)
     penalty = float((fitted - left_out).sum())
     return Loo("LOOIC", _by_observation(terms, -2 * left_out), penalty, terms.values, terms.note, warning, pareto_k)
 
 
+@quietly()
 def waic(fit: Fit, response: str | None, conditional: bool) -> Criterion:
     terms = _log_likelihood(fit, response, conditional)
     fitted, variances = by_column(_mean_and_variance, terms.pointwise).T
@@ -92,6 +96,7 @@ def waic(fit: Fit, response: str | None, conditional: bool) -> Criterion:
     return Criterion("WAIC", -2 * (fitted - penalties), float(penalties.sum()), terms.values, terms.note, warning)
 
 
+@quietly()
 def dic(fit: Fit, response: str | None, penalty: str, rng: np.random.Generator) -> Dic:
     check_choice("penalty", penalty, ("pD", "popt", "pV", "plugin"))
     terms = _log_likelihood(fit, response, conditional=True)
@@ -112,7 +117,7 @@ def dic(fit: Fit, response: str | None, penalty: str, rng: np.random.Generator) 
         problem = f"{penalty} is infinite, because the support of {name} depends on unknown parameters"
         raise JagsError(problem, cure='Use penalty="pV", or loo().')
     if warning:
-        warnings.warn(warning, JagsWarning, stacklevel=3)
+        warn(warning)
     pointwise = _by_observation(terms, penalties - 2 * means)
     return Dic(f"DIC ({penalty})", pointwise, float(penalties.sum()), terms.values, terms.note, warning)
 

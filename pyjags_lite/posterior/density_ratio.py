@@ -12,12 +12,14 @@ from pyjags_lite.errors import JagsError
 from pyjags_lite.posterior.comparison import BayesFactor
 from pyjags_lite.posterior.diagnostics import ess_of_mean
 from pyjags_lite.posterior.samples import Samples, check_samples
+from pyjags_lite.quiet import quietly
 
 _PRIOR_DRAWS = 100_000
 _FEWEST_NEARBY = 10  # draws, weighted by the kernel
 _REACH = 8  # bandwidths, beyond which the kernel is nothing
 
 
+@quietly()
 def savage_dickey(
     samples: Samples, name: str, value: float = 0.0, prior_density: float | None = None, seed: int | None = 0
 ) -> BayesFactor:

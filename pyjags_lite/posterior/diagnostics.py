@@ -12,6 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import scipy
 
+from pyjags_lite.quiet import quietly
+
 STATISTICS = ("mean", "sd", "hdi_low", "hdi_high", "mcse", "ess_bulk", "ess_tail", "r_hat")
 MIN_DRAWS = 4  # each half of a chain needs a variance
 _BLOCK_SIZE = 2**16  # values worked on at a time, so that the temporaries stay in cache
@@ -23,15 +25,15 @@ def by_column(statistic: Callable[[np.ndarray], np.ndarray], draws: np.ndarray) 
     """Apply a statistic of series to draws (chain, draw, column), a few columns at a time and on several cores."""
     width = max(1, _BLOCK_SIZE // (draws.shape[0] * draws.shape[1]))
     if draws.shape[2] <= width:
-        return _quietly(statistic, draws)
+        return _on_block(statistic, draws)
     blocks = [draws[:, :, first : first + width] for first in range(0, draws.shape[2], width)]
     with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
-        return np.concatenate(list(pool.map(_quietly, [statistic] * len(blocks), blocks)))
+        return np.concatenate(list(pool.map(_on_block, [statistic] * len(blocks), blocks)))
 
 
-def _quietly(statistic: Callable[[np.ndarray], np.ndarray], draws: np.ndarray) -> np.ndarray:
-    with np.errstate(all="ignore"):  # constant and infinite columns give NaN, which says enough
-        return statistic(np.ascontiguousarray(draws.transpose(2, 0, 1)))
+@quietly()  # constant and infinite columns give NaN, which says enough
+def _on_block(statistic: Callable[[np.ndarray], np.ndarray], draws: np.ndarray) -> np.ndarray:
+    return statistic(np.ascontiguousarray(draws.transpose(2, 0, 1)))
 
 
 def summarise(draws: np.ndarray, prob: float) -> np.ndarray:
@@ -47,8 +49,7 @@ def hdi(ordered: np.ndarray, prob: float) -> np.ndarray:
 
 def narrowest_interval(ordered: np.ndarray, gap: int) -> np.ndarray:
     """The closest two values (..., 2) that lie ``gap`` places apart along the sorted last axis."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        widths = ordered[..., gap:] - ordered[..., : ordered.shape[-1] - gap]
+    widths = ordered[..., gap:] - ordered[..., : ordered.shape[-1] - gap]
     first = np.where(np.isnan(widths), 0, widths).argmin(axis=-1)  # from infinity to infinity is no distance
     interval = np.take_along_axis(ordered, first[..., None] + [0, gap], axis=-1)
     return np.where(np.isnan(ordered[..., -1:]), np.nan, interval)

@@ -14,6 +14,7 @@ from pyjags_lite.errors import JagsError, listed
 from pyjags_lite.posterior.diagnostics import hdi
 from pyjags_lite.posterior.fit import predictable, require, responses
 from pyjags_lite.posterior.samples import Samples, check_samples
+from pyjags_lite.quiet import quietly
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,6 +27,7 @@ _MOST_BARS = 60
 _BINS = 512
 
 
+@quietly()
 def trace(samples: Samples, names: Names = None, axes: Any = None) -> np.ndarray:
     """Each chain against its iterations, a panel per column."""
     columns = _columns(samples, names, most=24)
@@ -39,6 +41,7 @@ def trace(samples: Samples, names: Names = None, axes: Any = None) -> np.ndarray
     return axes
 
 
+@quietly()
 def density(samples: Samples, names: Names = None, prob: float = 0.95, axes: Any = None) -> np.ndarray:
     """The density of each column, with its highest density interval shaded."""
     check_probability("prob", prob)
@@ -55,6 +58,7 @@ def density(samples: Samples, names: Names = None, prob: float = 0.95, axes: Any
     return axes
 
 
+@quietly()
 def pairs(samples: Samples, names: Names = None, axes: Any = None) -> np.ndarray:
     """A square of panels: densities on the diagonal, and scatter plots below it."""
     columns, titles = zip(*_columns(samples, names, most=8).items(), strict=True)
@@ -75,6 +79,7 @@ def pairs(samples: Samples, names: Names = None, axes: Any = None) -> np.ndarray
     return axes
 
 
+@quietly()
 def forest(samples: Samples, names: Names = None, prob: float = 0.95, ax: Axes | None = None) -> Axes:
     """A row per column: its mean, its 50% interval (thick) and its ``prob`` highest density interval (thin)."""
     columns, titles = zip(*_columns(samples, names, most=200).items(), strict=True)
@@ -88,6 +93,7 @@ def forest(samples: Samples, names: Names = None, prob: float = 0.95, ax: Axes |
     return ax
 
 
+@quietly()
 def prior_posterior(samples: Samples, names: Names = None, axes: Any = None, seed: int | None = 0) -> np.ndarray:
     """The prior and the posterior of each column. A far wider prior is shown only around the posterior."""
     columns = _columns(samples, names, most=24)
@@ -105,6 +111,7 @@ def prior_posterior(samples: Samples, names: Names = None, axes: Any = None, see
     return axes
 
 
+@quietly()
 def predictive_check(
     samples: Samples,
     response: str | None = None,
@@ -151,6 +158,7 @@ def _draw_statistic(ax: Axes, response: str, observed: np.ndarray, simulated: np
     ax.set(xlabel=f"statistic of {response}", title=f"P(replicated ≥ observed) = {(simulated >= observed).mean():.3f}")
 
 
+@quietly()
 def regression(
     samples: Samples,
     x: str,

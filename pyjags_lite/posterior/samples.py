@@ -19,6 +19,7 @@ from pyjags_lite.posterior.columns import Columns, NotMonitored
 from pyjags_lite.posterior.convergence import Convergence, judge
 from pyjags_lite.posterior.fit import Fit, predictable, require, responses
 from pyjags_lite.posterior.monitor import Monitor
+from pyjags_lite.quiet import quietly
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -159,6 +160,7 @@ class Samples:
             frame.insert(0, "label", words)
         return frame
 
+    @quietly()
     def convergence(self, ess: float = 400, r_hat: float = 1.01) -> Convergence:
         """Whether every column has at least ``ess`` effective draws and at most ``r_hat``, and what to do if not."""
         return judge(self.summary(), self.n_chains, self.n_draws, ess, r_hat)
@@ -180,7 +182,8 @@ class Samples:
 
     def log_marginal_likelihood(self, seed: int | None = 0) -> bridge.MarginalLikelihood:
         """The log probability of the data under the model, by bridge sampling. The priors must be proper."""
-        return bridge.log_marginal_likelihood(require(self.fit, "log_marginal_likelihood()"), generator(seed))
+        with quietly():
+            return bridge.log_marginal_likelihood(require(self.fit, "log_marginal_likelihood()"), generator(seed))
 
     def predict(
         self, data: Any = None, response: str | None = None, expected: bool = False, seed: int | None = None
@@ -205,6 +208,7 @@ class Samples:
         arrays = fit.prior(sorted(variables), n_draws, generator(seed))
         return Samples.from_arrays({name: values[None] for name, values in arrays.items()})
 
+    @quietly()
     def to_arviz(
         self, log_likelihood: bool = False, predictive: bool = False, observed: bool = False, seed: int | None = None
     ) -> Any:

@@ -60,7 +60,7 @@ def test_a_fixed_value_sets_a_size(body, expected):
         (f"pos[1] ~ dcat(x)  for (t in 2:5) {{ pos[t] <- nxt[pos[t - 1]] }} {SUMS}", NEXT, "must be fixed"),
         # The comparison would make a number of a value that is not there yet.
         (
-            f"u ~ dnorm(0, 1)  b <- c(1, u)  pos[1] <- 1  for (t in 2:5) {{ pos[t] <- 1 + (b[pos[t - 1]] > 0) }} {SUMS}",
+            f"u ~ dexp(1)  b <- c(1, u)  pos[1] <- 1  for (t in 2:5) {{ pos[t] <- 1 + (b[pos[t - 1]] > 0) }} {SUMS}",
             None,
             "must be fixed",
         ),
