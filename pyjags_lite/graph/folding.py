@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pyjags_lite.graph.expressions import Evaluator, NotYet, Unsettled
+from pyjags_lite.graph.reach import RandomReference
 from pyjags_lite.graph.relations import Placed, RelationBuilder
 from pyjags_lite.graph.scope import PASS, Scope
 from pyjags_lite.library.workspace import Workspace
@@ -15,7 +16,7 @@ from pyjags_lite.native.definitions import Definition, Step, restrict
 from pyjags_lite.native.dependencies import CycleError, Dependencies, schedule
 from pyjags_lite.native.evaluate import Evaluation, value_of
 from pyjags_lite.native.memory import NAN_SLOT, State
-from pyjags_lite.symbolic import Expr, ops
+from pyjags_lite.symbolic import Expr, loads, ops
 from pyjags_lite.syntax import tree
 
 _PASSES_AT_A_TIME = 1024
@@ -74,6 +75,14 @@ def _rightly_picked(steps: list[Step], values: np.ndarray, image: np.ndarray) ->
     return restrict(steps, ~Dependencies(steps, len(image), links).descendants(*wrong))
 
 
+def is_partly_fixed(reference: RandomReference, space: Workspace) -> bool:
+    """Whether subscripts that were taken for random have turned out to be known in some pass."""
+    known = np.ones(len(reference.source), bool)
+    for leaf in loads(reference.indices):
+        known &= ~np.isnan(space.slots.image[leaf.array])
+    return bool(known.any())
+
+
 def settle(evaluator: Evaluator, builder: RelationBuilder, placed: Sequence[Placed]) -> bool:
     """Compute every pass whose inputs are known, until none is left, and say whether there were any.
 
@@ -85,14 +94,16 @@ def settle(evaluator: Evaluator, builder: RelationBuilder, placed: Sequence[Plac
             rows = np.isnan(space.slots.image[item.slots]).any(axis=0).nonzero()[0]
             parts += [_Part(item, rows[i : i + _PASSES_AT_A_TIME]) for i in range(0, len(rows), _PASSES_AT_A_TIME)]
     mark, progress = space.mark(), False
-    with evaluator.only_known():
-        # The parts that have moved are the likeliest to move again, so the others are tried only when those stall.
-        active: dict[_Part, None] = {}
-        while moved := [part for part in parts if part.advance(builder)]:
-            active, progress = dict.fromkeys([*moved, *[part for part in active if len(part.rows)]]), True
-            while sum(part.advance(builder) for part in active):
-                pass
-    space.rewind(mark)
+    try:
+        with evaluator.only_known():
+            # The parts that have moved are the likeliest to move again, so the others wait until those stall.
+            active: dict[_Part, None] = {}
+            while moved := [part for part in parts if part.advance(builder)]:
+                active, progress = dict.fromkeys([*moved, *[part for part in active if len(part.rows)]]), True
+                while sum(part.advance(builder) for part in active):
+                    pass
+    finally:
+        space.rewind(mark)
     return progress
 
 

@@ -48,8 +48,10 @@ def compile_as_meant(file: tree.ModelFile, values: Values, seed: np.random.SeedS
                 return
 
     valid = valid_readings()
-    if not (first := next(valid, None) or next(iter(faulty), None)):
-        raise _neither(errors[0], errors[1], ranges)
+    if not (first := next(valid, None)):
+        if not faulty:
+            raise _neither(errors[0], errors[1], ranges)
+        first, valid = faulty[0], iter(faulty[1:])  # a fault that they all share cannot choose between them
     reading, chosen = first
     for other, rival in valid if _has_spare_observations(chosen) else ():
         if lost := _left_out(chosen, rival):
@@ -100,12 +102,13 @@ def _left_out(chosen: Compiled, rival: Compiled) -> tuple[int, str] | None:
 
 
 def _distinct(ranges: Sequence[OpenRange]) -> list[OpenRange]:
-    return list({one.span.text: one for one in reversed(ranges)}.values())[::-1][:_MOST_SHOWN]
+    """The first of each spelling, as many as a message can show."""
+    firsts = {one.span.text: one for one in reversed(ranges)}
+    return sorted(firsts.values(), key=lambda one: one.colon)[:_MOST_SHOWN]
 
 
 def _ambiguous(ranges: Sequence[OpenRange], count: int, names: str) -> ModelError:
-    # A loop is the likeliest to have lost them, but the cure covers every range.
-    first, *others = sorted(_distinct(ranges), key=lambda one: one.span.start)
+    first, *others = _distinct(ranges)
     problem = f"the range {first.span.text} has two meanings, and JAGS 4's leaves out "
     problem += f"{count:,} observation{'s' * (count > 1)} that WinBUGS and JAGS 3 would use, in {names}"
     cure = f"Write {first.older_spelling} for the meaning in WinBUGS, or {first.newer_spelling} for that in JAGS 4."

@@ -14,13 +14,13 @@ from pyjags_lite.errors import ModelError, Span
 from pyjags_lite.graph.cycles import check_observed_cycles, cycle_error
 from pyjags_lite.graph.expressions import Evaluator, NotYet, shape_errors
 from pyjags_lite.graph.families import find_families, gathered, with_subscripts
-from pyjags_lite.graph.folding import fold, settle
+from pyjags_lite.graph.folding import fold, is_partly_fixed, settle
 from pyjags_lite.graph.nodes import Constraint, Nodes
 from pyjags_lite.graph.relations import Placed, RelationBuilder
 from pyjags_lite.graph.scope import TOP, Scope, by_shape
 from pyjags_lite.graph.statements import Nested, flatten, references
 from pyjags_lite.graph.subscripts import Subscripts
-from pyjags_lite.graph.variables import Variable, Variables
+from pyjags_lite.graph.variables import Role, Variable, Variables
 from pyjags_lite.library.tensor import MAX_ELEMENTS, check_size
 from pyjags_lite.library.workspace import Workspace
 from pyjags_lite.native.dependencies import CycleError, generations
@@ -239,16 +239,24 @@ class _Unroller:
         graph, evaluator, space = self.graph, self._evaluator, self.graph.space
         lists: list[list[Any]] = [graph.nodes, graph.constraints, evaluator.random_references, evaluator.must_be_whole]
         lengths = list(map(len, lists))
-        # Beside stochastic nodes, a computed subscript is as a rule random, and trying to follow it is a waste.
-        follow = recursive and all(isinstance(item.relation, tree.Deterministic) for item in placed)
+        # Beside unobserved nodes, a computed subscript is as a rule random, and trying to follow it is a waste.
+        own = (graph.variables[item.relation.target.name] for item in placed if item.slots is not None)
+        follow = recursive and not any((variable.roles == Role.STOCHASTIC).any() for variable in set(own))
         while True:
             mark, references = space.mark(), len(evaluator.random_references)
             unknown = self._unknown(placed) if follow else 0
             error, folded = self._right_sides(placed, recursive, follow)
-            if not error and not (follow and len(evaluator.random_references) > references):
+            made = evaluator.random_references[references:] if follow else []
+            if not error and not any(is_partly_fixed(reference, space) for reference in made):
                 return
             folded = folded and self._unknown(placed) < unknown
-            if not (settle(evaluator, self._builder, graph.placed if error else placed) or folded):
+            try:
+                settled = settle(evaluator, self._builder, graph.placed if error else placed)
+            except ModelError:
+                if error:
+                    raise
+                return  # as built, a subscript out of range matters only if its value is used, as ifelse may prevent
+            if not (settled or folded):
                 if error:
                     raise error
                 return

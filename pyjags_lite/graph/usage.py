@@ -86,10 +86,10 @@ def _unused(
         missed = spare & ~marks[positions]
         before = missed & (positions < marks.argmax())
         after = missed & ~before
-        # One repeated value is padding in a ragged array, and in first columns it is what the model conditions on.
-        if axis in ragged or (axis and _all_alike(values[before])):
+        # One repeated value is what a model conditions on in first columns, and the zeros trick in a whole array.
+        if axis in ragged or _all_alike(values[before] if axis else values.ravel()):
             missed = after
-        if ragged and _all_alike(values[missed]):
+        if ragged and _all_alike(values[missed]):  # padding
             continue
         if missed.any():
             unused |= missed

@@ -73,6 +73,11 @@ def test_what_is_not_fixed_is_refused(body, nxt, words):
     assert words in str(caught.value)
 
 
+def test_a_branch_that_is_not_taken_may_leave_the_table():
+    body = "a[1] <- 1  for (t in 2:7) { a[t] <- ifelse(a[t - 1] > 2, 1, nxt[a[t - 1]]) }"
+    assert values(body, {"nxt": [2, 3]}).tolist() == [1, 2, 3, 1, 2, 3, 1]
+
+
 def test_a_long_walk_runs_as_native_code(monkeypatch):
     from pyjags_lite.graph import folding
 

@@ -93,6 +93,7 @@ def test_lost_observations_stop_the_model(written, n, older, newer, lost):
     ("block", "body"),
     [
         ("data { for (i in 1:n+1) { z[i] <- log(y[i]) } }", "for (i in 1:5) { z[i] ~ dnorm(level, 1) }"),
+        ("data { k <- 1.5 }", "for (i in 1:n+1) { y[i] ~ dnorm(level, 1) }  k ~ dbern(0.5)"),
         ("", "y[1:n+1] ~ dnorm(level, 1)"),
         ("", "for (i in 1:n+1) { y[i] ~ dnorm(level, 1) }  a[1:2] <- y[1:2+1]"),
     ],

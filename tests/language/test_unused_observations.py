@@ -67,6 +67,7 @@ def test_a_response_that_the_data_block_transforms():
         ("for (t in 2:56) { y[t] ~ dnorm(m * y[t - 1], 1) }", {"y": Y}),
         ("for (i in 1:3) { for (k in 1:use[i]) { y[i] ~ dnorm(m, 1) } }", {"y": Y[:3], "use": [1, 0, 0]}),
         (grid("1:4", "(f[i] + 1):3"), HISTORIES),
+        ("for (t in 2:56) { zeros[t] ~ dpois((y[t] - m * y[t - 1])^2) }", {"y": Y, "zeros": 0 * Y}),
         (grid("1:2", "2:3"), {"y": HISTORIES["y"][:2]}),
         (grid("1:2", "1:n[i]"), {"y": [[3, 0, 0], [1, 2, 0]], "n": [1, 2]}),
         (grid("1:2", "1:n[i]"), {"y": [[3, 5, 7], [1, 2, 4]], "n": [3, 1]}),
