@@ -25,7 +25,8 @@ def test_columns_are_stacked_by_their_numbers(form, tmp_path):
 
 def test_column_10_follows_column_9():
     frame = pd.DataFrame({f"y{k}": [k, k] for k in range(1, 12)}).sort_index(axis=1)
-    assert Model(RESPONSE, frame, seed=1).data()["y"][0].tolist() == list(range(1, 12))
+    code = RESPONSE.replace("j in 1:2", "j in 1:11")
+    assert Model(code, frame, seed=1).data()["y"][0].tolist() == list(range(1, 12))
 
 
 def test_labels_share_one_coding_in_the_fit_and_in_new_data():

@@ -12,6 +12,8 @@ from outcomes import assert_moments, columns
 from pyjags_lite import JagsError, jags_model
 from pyjags_lite.native.evaluate import Evaluation
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*no node uses the other 1, in y")  # these series start at 2
+
 PRIORS = "a ~ dnorm(0, 1)  b ~ dnorm(0, 1)  s ~ dexp(1)  for (j in 1:3) { u[j] ~ dnorm(0, 1) }"
 PREDICTORS = [
     "m[{i}] <- a + b * {x}",
