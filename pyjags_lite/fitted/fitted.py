@@ -13,12 +13,15 @@ import numpy as np
 from pyjags_lite.engine.parameters import by_name
 from pyjags_lite.engine.threads import building
 from pyjags_lite.errors import JagsError, did_you_mean, listed
+from pyjags_lite.fitted.as_fitted import AsFitted
+from pyjags_lite.fitted.censoring import as_observed
 from pyjags_lite.fitted.density import Density
 from pyjags_lite.fitted.divergence import divergences
 from pyjags_lite.fitted.likelihood import Likelihood
 from pyjags_lite.fitted.observations import Observed
 from pyjags_lite.fitted.plug_in import posterior_means
-from pyjags_lite.fitted.simulation import Simulator
+from pyjags_lite.fitted.prediction import Prediction
+from pyjags_lite.fitted.prior import prior_draws
 from pyjags_lite.graph.compile import Compiled
 from pyjags_lite.graph.joint import Joint, build_joint
 from pyjags_lite.graph.statements import flatten, names_in, references
@@ -98,13 +101,22 @@ class Fitted:
         return divergences(joint, groups, self._points[draws], self._points[others], rng)
 
     @building()
-    def predict(self, response: str, data: Any, expected: bool, rng: np.random.Generator) -> np.ndarray:
-        draws = self._simulator.predict(self._points, response, data, expected, rng)
-        return draws.reshape(*self._kept.shape[:2], *draws.shape[1:])
+    def predict(
+        self, names: Sequence[str], data: Any, expected: bool, rng: np.random.Generator
+    ) -> Mapping[str, np.ndarray]:
+        draws = Prediction(self._as_fitted, self._coding, self._joint, names, data).draws(self._points, expected, rng)
+        return {name: array.reshape(*self._kept.shape[:2], *array.shape[1:]) for name, array in draws.items()}
+
+    @building()
+    def as_observed(self, response: str, replicates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        graph, groups = self._joint.graph, self._observed.of(response)
+        flat = replicates.reshape(len(replicates), -1, order="F")
+        seen = as_observed(graph, groups, graph.variables[response], flat, rng)
+        return seen.reshape(replicates.shape, order="F")
 
     @building()
     def prior(self, variables: Sequence[str], n_draws: int, rng: np.random.Generator) -> Mapping[str, np.ndarray]:
-        return self._simulator.prior(variables, n_draws, rng)
+        return prior_draws(self._as_fitted, variables, n_draws, rng)
 
     @building()
     def unconstrained_draws(self) -> np.ndarray:
@@ -158,5 +170,5 @@ class Fitted:
         return Density(self._new_joint())
 
     @cached_property
-    def _simulator(self) -> Simulator:
-        return Simulator(self._file, self._coding, self._joint)
+    def _as_fitted(self) -> AsFitted:
+        return AsFitted(self._file, self._coding.arrays, self._joint.graph)

@@ -1,23 +1,26 @@
-"""New data for a prediction, laid over the fitted data."""
+"""New data for a prediction, read against the fitted data."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from pyjags_lite.errors import DataError, did_you_mean, listed
-from pyjags_lite.fitted.rewriting import ancestry, subscripted_by
-from pyjags_lite.formats import as_values
-from pyjags_lite.graph.labels import Coding, recode
+from pyjags_lite.formats import Values, as_values
+from pyjags_lite.graph.labels import Coding
 from pyjags_lite.graph.stacking import stack_as_fitted
-from pyjags_lite.graph.statements import Nested, names_in, references
-from pyjags_lite.syntax import tree
+from pyjags_lite.graph.statements import Nested, names_in
+
+_TRUTHS = {"False": 0.0, "True": 1.0}  # booleans in data become these numbers
 
 
 def changes(data: Any, coding: Coding, relations: Sequence[Nested]) -> dict[str, np.ndarray]:
-    """The arrays that the model uses and that differ from the fitted ones, with labels in the fitted coding."""
+    """The arrays that the model uses and that differ from the fitted ones, with labels in the fitted coding.
+
+    New labels get the codes after the fitted ones, and the same in all columns that share a coding.
+    """
     values = stack_as_fitted(relations, coding.arrays, as_values(data, "new data"))
     known = names_in(relations)
     given = values.names
@@ -28,94 +31,63 @@ def changes(data: Any, coding: Coding, relations: Sequence[Nested]) -> dict[str,
             cure = f"{hint}Its data are {listed(sorted(known & set(coding.arrays)))}."
             raise DataError(f"the new data have {name}, which the model does not use", cure=cure)
     changed = {}
+    codings = {labels: list(labels) for labels in coding.columns.values()}
     for name in sorted(known.intersection(given)):
         if name in values.unusable:
             raise DataError(values.unusable[name])
-        array, labels = values.arrays[name], coding.columns.get(name, ())
-        if name in values.labels:
-            used = [values.labels[name][int(code) - 1] for code in np.unique(array[~np.isnan(array)])]
-            if unseen := [repr(label) for label in used if label not in labels]:
-                cure = f"It was fitted with {listed(labels) or 'numbers'}. For a new group, give numbers as codes."
-                raise DataError(f"{name} has the new label {listed(unseen)}", cure=cure)
-            array = recode(array, values.labels[name], list(dict.fromkeys([*labels, *values.labels[name]])))
-        fitted = coding.arrays.get(name)
-        if fitted is None or not np.array_equal(array, fitted, equal_nan=True):
-            changed[name] = np.atleast_1d(array) if fitted is not None and fitted.ndim else array
+        array, fitted = values.arrays[name], coding.arrays.get(name)
+        if name in coding.columns or name in values.labels:
+            array = _coded(name, values, codings.get(coding.columns.get(name, ())))
+        if not array.size:
+            raise DataError(f"the new {name} has no rows", cure="Give at least one.")
+        if fitted is None or not np.array_equal(np.atleast_1d(array), np.atleast_1d(fitted), equal_nan=True):
+            changed[name] = np.atleast_1d(array)
     return changed
 
 
-class Rows:
-    """The loops around a response that new data run along. Loops with the same range count as one."""
-
-    def __init__(
-        self,
-        response: Sequence[Nested],
-        relations: Sequence[Nested],
-        fitted: Mapping[str, np.ndarray],
-        changed: Mapping[str, np.ndarray],
-    ) -> None:
-        self._fitted, self._changed = fitted, changed
-        self._loops = {_range_of(loop): loop for nested in response for loop in nested.loops}
-        self._ranges = {
-            key
-            for key, loop in self._loops.items()
-            if any(found.name in changed for found in references(loop.range))
-            or any(name in changed for name, _ in self._along(key, relations))
-        }
-
-    def are_new(self, loop: tree.Loop) -> bool:
-        return _range_of(loop) in self._ranges
-
-    def renewed(self, model: Sequence[Nested], preparation: Sequence[Nested], changed: Iterable[str]) -> set[str]:
-        """The variables whose fitted values belong to the fitted rows.
-
-        A series goes on from its fitted states. A group's effect serves its new rows, unless the group is new too.
-        """
-        names = set()
-        for nested in model:
-            if ranges := {_range_of(loop) for loop in nested.loops} & self._ranges:
-                if ranges == self._ranges or ancestry([*preparation, *model], [nested.name]).intersection(changed):
-                    names.add(nested.name)
-        return names - {n.name for n in model if n.name in names and n.name in ancestry(model, n.names_used())}
-
-    def counts(self, relations: Sequence[Nested]) -> dict[str, np.ndarray]:
-        """The n of each ``1:n`` that the new data imply but do not give, since a table has no place for it.
-
-        Refuses new rows that would be matched with fitted rows of another covariate.
-        """
-        counts = {}
-        for key in sorted(self._ranges):
-            axes = [(name, axis) for name, axis in self._along(key, relations) if name in self._fitted]
-            old = {name: _extent(self._fitted[name], axis) for name, axis in axes}
-            new = {name: _extent(self._changed[name], axis) for name, axis in axes if name in self._changed}
-            resized = [name for name in new if new[name] != old[name]]
-            if not resized:
-                continue
-            first = resized[0]
-            defined = {nested.name for nested in relations}
-            for name in old:
-                if name not in defined and old[name] == old[first] and new.get(name, old[name]) != new[first]:
-                    problem = f"the new {first} has {new[first]} rows, but {name} has {new.get(name, old[name])}"
-                    raise DataError(problem, cure=f"Give {name} in the new data too, with a value for each row.")
-            match self._loops[key].range:
-                case tree.Call(function=":", arguments=(_, tree.Reference(name=count, subscripts=None))):
-                    if count not in self._changed and count not in defined and self._fitted.get(count) == old[first]:
-                        counts[count] = np.array(float(new[first]))
-                case tree.Call(function=":", arguments=(_, end)):
-                    for name in sorted({found.name for found in references(end)} - set(self._changed) - defined):
-                        if np.size(self._fitted.get(name, ())) > 1:
-                            problem = f"the new {first} has {new[first]} rows, but the loop runs over {key}"
-                            raise DataError(problem, cure=f"Give {name} in the new data too, with NaN for each row.")
-        return counts
-
-    def _along(self, key: str, relations: Sequence[Nested]) -> list[tuple[str, int]]:
-        loops = [(nested, loop) for nested in relations for loop in nested.loops if _range_of(loop) == key]
-        return [found for nested, loop in loops for found in subscripted_by(nested, loop.counter)]
+def _meaning(label: str) -> str | float:
+    """What a label stands for, so that 2, 2.0 and "02" are one."""
+    try:
+        return number if np.isfinite(number := float(_TRUTHS.get(label, label))) else label
+    except ValueError:
+        return label
 
 
-def _range_of(loop: tree.Loop) -> str:
-    return "".join(loop.range.span.text.split())
+def _coded(name: str, values: Values, labels: list[str] | None) -> np.ndarray:
+    """Adds any new label to ``labels``, which is None if the variable was fitted as numbers."""
+    array = np.array(values.arrays[name])
+    distinct, places = np.unique(array[seen := ~np.isnan(array)], return_inverse=True)
+    if name in values.labels:
+        given = [values.labels[name][int(code) - 1] for code in distinct]
+    else:
+        given = [np.format_float_positional(number, trim="-") for number in distinct]
+    array[seen] = np.array(_numbers(name, given) if labels is None else _codes(name, given, labels), float)[places]
+    return array
 
 
-def _extent(array: np.ndarray, axis: int) -> int:
-    return array.shape[axis] if axis < array.ndim else 1
+def _numbers(name: str, given: list[str]) -> list[str | float]:
+    numbers = list(map(_meaning, given))
+    if words := [repr(word) for word in numbers if isinstance(word, str)]:
+        raise DataError(
+            f"the new {name} has the label {listed(words)}, but was fitted as numbers", cure="Give numbers."
+        )
+    return numbers
+
+
+def _codes(name: str, given: list[str], labels: list[str]) -> list[int]:
+    codes: dict[str | float, int] = {_meaning(label): code for code, label in enumerate(labels, 1)}
+    has_numbers = any(isinstance(meaning, float) for meaning in codes)
+    codes |= {label: code for code, label in enumerate(labels, 1)}
+    spellings = {"".join(label.casefold().split()): label for label in labels}
+    for label in given:
+        if label in codes or _meaning(label) in codes:
+            continue
+        if isinstance(_meaning(label), float) and not has_numbers:
+            problem = f"the new {name} has the number {label}, but was fitted with the labels {listed(labels)}"
+            raise DataError(problem, cure="Give labels, not their positions. Any other word makes a new group.")
+        if fitted := spellings.get("".join(label.casefold().split())):
+            problem = f"the new {name} has the label {label!r}, which is almost the fitted {fitted!r}"
+            raise DataError(problem, cure="Spell it as it was fitted or, for a new group, give it another name.")
+        labels.append(label)
+        codes[label] = len(labels)
+    return [codes.get(label) or codes[_meaning(label)] for label in given]

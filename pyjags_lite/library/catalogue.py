@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from pyjags_lite.library import tails
-from pyjags_lite.library.functions import FUNCTIONS, Function, dinterval, dround
+from pyjags_lite.library.functions import FUNCTIONS, Function, Result, dinterval, dround
 from pyjags_lite.library.law import DISTRIBUTIONS, Distribution, Law
 from pyjags_lite.library.tensor import ShapeError, Tensor, describe_shape, elementwise
 from pyjags_lite.symbolic import Expr, Operand, as_expr, ops
@@ -83,7 +83,8 @@ def _derived(name: str) -> Function | None:
         return None
     apply = partial(_array_log_density, entry) if entry.multivariate else partial(_scalar_form, entry, form)
     domain = None if entry.arrays else lambda x, *rest: _legal(entry, form, x, entry.law(*rest))
-    return Function(name, apply, ("x", *entry.parameters), "", domain)
+    result = Result.SCALAR if entry.arrays else Result.ELEMENTWISE
+    return Function(name, apply, ("x", *entry.parameters), "", domain, result)
 
 
 def find_function(name: str) -> Function | None:

@@ -6,6 +6,7 @@ import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import partial, wraps
 from typing import TypeVar
 
@@ -31,6 +32,15 @@ EQUALS_TOLERANCE = 16 * np.finfo(float).eps
 _EPSILON = float(np.finfo(float).eps)
 
 
+class Result(Enum):
+    """How the elements of a function's value stand to those of its arguments."""
+
+    ELEMENTWISE = auto()
+    SCALAR = auto()
+    ARRAY = auto()
+    ORDERING = auto()  # each depends on the order of all
+
+
 @dataclass(frozen=True)
 class Function:
     name: str
@@ -38,6 +48,7 @@ class Function:
     parameters: tuple[str, ...] | None  # None for any number from one
     about: str
     domain: Callable[..., Operand] | None = None  # where fixed arguments are legal; by default, where it is not NaN
+    result: Result = Result.SCALAR
 
 
 FUNCTIONS: dict[str, Function] = {}
@@ -56,12 +67,14 @@ def scalar_function(
     """Register a function of scalars, which then works elementwise on arrays."""
     parameters = ("x",) if isinstance(body, Primitive) else parameters_of(body)
     for name in names.split():
-        FUNCTIONS[name] = Function(names.split()[0], partial(elementwise, body), parameters, about, domain)
+        FUNCTIONS[name] = Function(
+            names.split()[0], partial(elementwise, body), parameters, about, domain, Result.ELEMENTWISE
+        )
 
 
-def array_function(name: str) -> Callable[[Body], Body]:
+def array_function(name: str, result: Result = Result.SCALAR) -> Callable[[Body], Body]:
     def register(body: Body) -> Body:
-        FUNCTIONS[name] = Function(name, body, parameters_of(body), body.__doc__ or "")
+        FUNCTIONS[name] = Function(name, body, parameters_of(body), body.__doc__ or "", result=result)
         return body
 
     return register
@@ -198,13 +211,13 @@ def _interpolate(at: Tensor, x: Tensor, y: Tensor) -> Tensor:
     return at.like(ops.where(algebra.rises(x), y[0] + rises.sum(), ops.NAN))
 
 
-@array_function("c")
+@array_function("c", Result.ARRAY)
 def _c(*parts: Tensor) -> Tensor:
     """One vector of all the elements."""
     return join(parts)
 
 
-@array_function("rep")
+@array_function("rep", Result.ARRAY)
 def _rep(x: Tensor, times: Tensor) -> Tensor:
     """The whole vector repeated or, given a count for each element, each element."""
     counts = times.values()[:, 0].astype(np.intp)
@@ -214,19 +227,19 @@ def _rep(x: Tensor, times: Tensor) -> Tensor:
     return x.select(np.tile(np.arange(x.size), counts[0]) if times.size == 1 else np.repeat(np.arange(x.size), counts))
 
 
-@array_function("sort")
+@array_function("sort", Result.ORDERING)
 def _sort(x: Tensor) -> Tensor:
     """The elements in rising order."""
     return x.call(routines.SORT, x.size, x.size, scratch=2 * x.size)
 
 
-@array_function("order")
+@array_function("order", Result.ORDERING)
 def _order(x: Tensor) -> Tensor:
     """The positions of the elements in rising order; ties go by position."""
     return x.call(routines.ORDER, x.size, x.size, scratch=x.size)
 
 
-@array_function("rank")
+@array_function("rank", Result.ORDERING)
 def _rank(x: Tensor, *element: Tensor) -> Tensor:
     """The ranks, with ties by position. As in WinBUGS, rank(x, i) counts the elements up to x[i]."""
     if len(element) > 1:
@@ -236,7 +249,7 @@ def _rank(x: Tensor, *element: Tensor) -> Tensor:
     return x.call(routines.ORDER, 2 * x.size, x.size).select(x.size + np.arange(x.size))
 
 
-@array_function("ranked")
+@array_function("ranked", Result.ORDERING)
 def _ranked(x: Tensor, k: Tensor) -> Tensor:
     """The k-th smallest element (WinBUGS)."""
     return x.like(_sort(x).at(k.scalar("k") - 1))
@@ -248,13 +261,13 @@ def _as_matrix(a: Tensor, *if_vector: int) -> Tensor:
     return a if len(a.shape) == 2 else a.reshape(*if_vector)
 
 
-@array_function("t")
+@array_function("t", Result.ARRAY)
 def _t(a: Tensor) -> Tensor:
     """The transpose; a vector becomes a row."""
     return transposed(_as_matrix(a, a.size, 1))
 
 
-@array_function("%*%")
+@array_function("%*%", Result.ARRAY)
 def _times(a: Tensor, b: Tensor) -> Tensor:
     """The matrix product; a vector is a row on the left and a column on the right."""
     left, right = _as_matrix(a, 1, a.size), _as_matrix(b, b.size, 1)
@@ -269,7 +282,7 @@ def _times(a: Tensor, b: Tensor) -> Tensor:
     return product.reshape(*dropped(product.shape))
 
 
-@array_function("inverse")
+@array_function("inverse", Result.ARRAY)
 def _inverse(a: Tensor) -> Tensor:
     """The inverse of a symmetric positive definite matrix."""
     return algebra.inverse(a)
@@ -281,7 +294,7 @@ def _logdet(a: Tensor) -> Tensor:
     return a.like(algebra.log_determinant(a))
 
 
-@array_function("mexp")
+@array_function("mexp", Result.ARRAY)
 def _mexp(a: Tensor) -> Tensor:
     """The matrix exponential."""
     return algebra.exponential(a)

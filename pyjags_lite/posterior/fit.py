@@ -61,11 +61,16 @@ class Fit(Protocol):
         An unbiased estimate will do, such as the log density ratio of a replicate from the first law.
         """
 
-    def predict(self, response: str, data: Any, expected: bool, rng: np.random.Generator) -> np.ndarray:
-        """(chain, kept draw, *shape): replicates of the response, or their means if ``expected``.
+    def predict(
+        self, names: Sequence[str], data: Any, expected: bool, rng: np.random.Generator
+    ) -> Mapping[str, np.ndarray]:
+        """Joint draws (chain, kept draw, *shape): replicates of the responses, or their means if ``expected``.
 
         ``data`` is None, or the user's new data in any form that a model takes; it overrides the fitted data by name.
         """
+
+    def as_observed(self, response: str, replicates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Replicates (draw, *shape) at the fitted data, NaN where those have gaps and where they would be censored."""
 
     def prior(self, variables: Sequence[str], n_draws: int, rng: np.random.Generator) -> Mapping[str, np.ndarray]:
         """Joint draws (draw, *shape) of the variables, responses included, as if no response were observed."""

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy
 
-from pyjags_lite.checks import check_probability, whole
+from pyjags_lite.checks import check_probability, generator, whole
 from pyjags_lite.errors import JagsError, listed
 from pyjags_lite.posterior.diagnostics import hdi
 from pyjags_lite.posterior.fit import predictable, require, responses
@@ -123,24 +124,28 @@ def predictive_check(
     """The distribution of the observed response, over those of data sets simulated from the posterior.
 
     With a ``statistic`` of the response's array, its observed value is set against its values in all the replicates.
+    Replicates have the gaps of the data, and are censored as the data were.
     """
     replicates = whole("replicates", replicates, 1)
     response, observed = _one_response(samples, response)
-    seen = ~np.isnan(observed)
-    simulated = samples.predict(None, response, seed=seed)[response].reshape(-1, *observed.shape)
+    fit, rng = require(samples.fit, "this plot"), generator(seed)
+    simulated = fit.predict([response], None, False, rng)[response].reshape(-1, *observed.shape)
+    simulated = fit.as_observed(response, simulated, rng)
     ax = ax or _panels(None, 1, size=(6, 4))[0]
     if statistic is None:
-        _draw_replicates(ax, response, observed[seen], _spaced(simulated, replicates)[:, seen])
+        seen = [each[~np.isnan(each)] for each in (observed, *_spaced(simulated, replicates))]
+        _draw_replicates(ax, response, seen[0], [each for each in seen[1:] if each.size])
     else:
-        values = np.array([statistic(np.where(seen, each, np.nan)) for each in (observed, *simulated)], float)
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a replicate may be all censored
+            values = np.array([statistic(each) for each in (observed, *simulated)], float)
         _draw_statistic(ax, response, values[0], values[1:])
     ax.set(yticks=[], ylim=(0, None))
     ax.legend(frameon=False)
     return ax
 
 
-def _draw_replicates(ax: Axes, response: str, observed: np.ndarray, simulated: np.ndarray) -> None:
-    discrete = _is_discrete(np.append(simulated, observed))
+def _draw_replicates(ax: Axes, response: str, observed: np.ndarray, simulated: list[np.ndarray]) -> None:
+    discrete = _is_discrete(np.concatenate([*simulated, observed]))
     for index, values in enumerate(simulated):
         label = "_" if index else "replicated"
         _draw_density(ax, _finite(values, response), discrete=discrete, color=_COLOUR, alpha=0.25, label=label)

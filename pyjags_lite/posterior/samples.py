@@ -195,8 +195,7 @@ class Samples:
         fit, rng = require(self.fit, "predict()"), generator(seed)
         if isinstance(data, str) and data in fit.observed():
             raise JagsError(f"{data} is a response, not new data", cure=f'Call predict(response="{data}").')
-        arrays = {name: fit.predict(name, data, expected, rng) for name in predictable(fit, response)}
-        return Samples.from_arrays(arrays, fit.iterations)
+        return Samples.from_arrays(fit.predict(predictable(fit, response), data, expected, rng), fit.iterations)
 
     def prior(self, names: str | Sequence[str] | None = None, n_draws: int = 4000, seed: int | None = None) -> Samples:
         """Prior draws of whole variables: by default the monitored ones, and the responses as a prior predictive."""

@@ -33,7 +33,7 @@ def test_a_table_of_new_rows_keeps_the_fitted_labels(groups):
 
 
 def test_a_new_group_is_drawn_from_its_prior(groups):
-    old, new = expected(groups, {"dose": [0, 0], "site": [1, 4], "J": 4}).reshape(-1, 2).T
+    old, new = expected(groups, {"dose": [0, 0], "site": ["p", "s"]}).reshape(-1, 2).T
     np.testing.assert_allclose(old, groups["a[1]"].ravel())
     assert stats.kstest(new, stats.norm(5).cdf).pvalue > 1e-4
 
@@ -43,7 +43,11 @@ def test_a_new_group_is_drawn_from_its_prior(groups):
     [
         ({"doses": X}, "Did you mean dose"),
         ({"dose": NEW}, "the new dose has 3 rows, but site has 6"),
-        ({"dose": [1], "site": ["s"]}, "new label 's'"),
+        ({"dose": [1], "site": [1]}, "has the number 1, but was fitted with the labels p, q, r"),
+        ({"dose": [1], "site": ["P "]}, "almost the fitted 'p'"),
+        ({"dose": ["low"], "site": ["p"]}, "fitted as numbers"),
+        ({"dose": [], "site": []}, "no rows"),
+        ({"dose": [[1, 2]], "site": ["p"]}, "has 2 dimensions"),
         ({"n": 7}, "out of range"),
     ],
 )
@@ -72,8 +76,7 @@ def test_a_loop_over_the_length_of_the_response():
     samples = run("b ~ dnorm(0, 1)  for (i in 1:length(y)) { y[i] ~ dnorm(b * x[i], 1) }", {"y": Y, "x": X})
     np.testing.assert_allclose(expected(samples), samples["b"][..., None] * X)
     np.testing.assert_allclose(expected(samples, {"x": NEW, "y": [None] * 3}), samples["b"][..., None] * NEW)
-    with pytest.raises(JagsError, match="Give y in the new data too"):
-        samples.predict({"x": NEW})
+    np.testing.assert_allclose(expected(samples, {"x": NEW}), samples["b"][..., None] * NEW)
 
 
 def test_a_new_row_has_a_new_latent_node():

@@ -77,9 +77,12 @@ class ConjugateRegression:
         ratio = tau[others] / tau[draws]
         return (ratio - 1 - np.log(ratio) + tau[others] * (means[draws] - means[others]) ** 2) / 2
 
-    def predict(self, response, data, expected, rng):
+    def predict(self, names, data, expected, rng):
         means = self.b @ self._design(self.x if data is None else data["x"]).T
-        return means if expected else rng.normal(means, self.tau[..., None] ** -0.5)
+        return {"y": means if expected else rng.normal(means, self.tau[..., None] ** -0.5)}
+
+    def as_observed(self, response, replicates, rng):
+        return np.where(self.seen, replicates, np.nan)
 
     def prior(self, variables, n_draws, rng):
         tau = rng.gamma(SHAPE, 1 / RATE, n_draws)

@@ -1,0 +1,94 @@
+"""Censors replicates as the data were censored, so that a predictive check compares like with like."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pyjags_lite.fitted.observations import Observations
+from pyjags_lite.graph.unroll import Graph
+from pyjags_lite.graph.variables import Role, Variable
+from pyjags_lite.native.evaluate import value_of
+from pyjags_lite.symbolic.expr import LOAD
+
+
+def as_observed(
+    graph: Graph, groups: list[Observations], variable: Variable, replicates: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """(draw, element) with NaN where the data have a gap, or where a replicate would have been censored."""
+    image = graph.space.slots.image
+    values = np.where(variable.roles == Role.OBSERVED, image[variable.slots], np.nan)
+    intervals = np.full((2, variable.size), np.nan)  # that the censored values lie in
+    for group in (group for group in groups if group.censored):
+        for side, end, open_ in zip(intervals, group.nodes.censoring, (-np.inf, np.inf), strict=True):
+            side[group.elements[0] - variable.first] = open_ if end is None else value_of(end, image)
+    seen, censored = ~np.isnan(values), ~np.isnan(intervals).any(axis=0)
+    hidden = np.tile(~(seen | censored), (len(replicates), 1))
+    if not (censored.any() and seen.any()):
+        return np.where(hidden, np.nan, replicates)
+    cuts = _cuts(graph, variable)
+    if _are_real(cuts[:, seen], values[seen], cuts[:, censored], intervals[:, censored]):
+        hidden |= np.isin(sum(cut < replicates for cut in cuts), _classes(cuts[:, censored], intervals[:, censored]))
+    else:
+        margin = 0.5 * groups[0].nodes.is_count  # a count at its limit is censored
+        for sign, (near, far) in (1, intervals), (-1, -intervals[::-1]):  # from the right, then from the left
+            hidden |= sign * replicates >= _limits(sign * values + margin, near, far, len(replicates), rng)
+        hidden |= np.isfinite(intervals).all(axis=0)  # a row that was only inspected now and then has no exact value
+    return np.where(hidden, np.nan, replicates)
+
+
+def _cuts(graph: Graph, variable: Variable) -> np.ndarray:
+    """(cut, element): the limits that the model states for each value, censored or not. NaN where it states none."""
+    image, found = graph.space.slots.image, []
+    for constraint in graph.constraints:
+        subject, cuts = constraint.arguments[0], constraint.arguments[-1]
+        if constraint.function == "dinterval" and cuts.known and subject.expr.op is LOAD:
+            subjects = subject.expr.column(subject.count)
+            own = (subjects >= variable.first) & (subjects < variable.first + variable.size)
+            found.append((subjects[own] - variable.first, cuts.values()[:, own]))
+    for nodes in graph.nodes:
+        if nodes.variable is variable and nodes.censoring.ends:
+            ends = [np.broadcast_to(value_of(end, image), nodes.count) for end in nodes.censoring.ends]
+            found.append((nodes.slots[0] - variable.first, np.array(ends)))
+    table = np.full((max((len(cuts) for _, cuts in found), default=1), variable.size), np.nan)
+    for elements, cuts in found:
+        table[: len(cuts), elements] = cuts
+    return table
+
+
+def _classes(cuts: np.ndarray, intervals: np.ndarray) -> np.ndarray:
+    """How many of its cuts lie below each interval."""
+    return (cuts < intervals[1]).sum(axis=0)
+
+
+def _are_real(seen_cuts: np.ndarray, values: np.ndarray, censored_cuts: np.ndarray, intervals: np.ndarray) -> bool:
+    """Whether the limits of the uncensored values are those at which they would have been censored.
+
+    The model needs only the limits of the others, so users often fill these in: with the value itself, the value plus
+    one, zero, or a number beyond all the data.
+    """
+    if np.isnan(seen_cuts).any() or np.isnan(censored_cuts).any():
+        return False
+    if np.isin((seen_cuts < values).sum(axis=0), _classes(censored_cuts, intervals)).any():
+        return False
+    for own, others in zip(seen_cuts, censored_cuts, strict=True):
+        if np.ptp(own) == 0 and own[0] not in others:
+            return False
+        if np.ptp(own) > 0 and any(np.allclose(gap, gap[0]) for gap in (own - values, own / values)):
+            return False
+    return True
+
+
+def _limits(values: np.ndarray, near: np.ndarray, far: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """(draw, element): the limit above which each value would be censored, given the intervals (near, far) of some.
+
+    A row that was not censored has a limit beyond its value, which is drawn from the Kaplan-Meier estimate of the
+    limits' distribution (the conditional bootstrap of Davison and Hinkley 1997).
+    """
+    is_censored = np.isfinite(near) & (far == np.inf)
+    reached = np.fmax(values, near)
+    times, events = np.unique(near[is_censored], return_counts=True)
+    at_risk = len(known := np.sort(reached[~np.isnan(reached)])) - np.searchsorted(known, times)
+    survival = np.append(1, np.cumprod(1 - events / at_risk))
+    levels = survival[np.searchsorted(times, reached)] * (1 - rng.random((count, len(values))))
+    drawn = np.append(times, np.inf)[np.searchsorted(-survival[1:], -levels, side="right")]
+    return np.where(is_censored, near, drawn)

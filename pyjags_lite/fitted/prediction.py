@@ -1,0 +1,184 @@
+"""Posterior predictive draws: the rewritten model is run forward from each of the fit's draws."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pyjags_lite.errors import DataError, JagsError
+from pyjags_lite.fitted import new_data
+from pyjags_lite.fitted.as_fitted import AsFitted, reachable
+from pyjags_lite.fitted.density import refuse_improper
+from pyjags_lite.fitted.means import expected_value, no_mean
+from pyjags_lite.fitted.observations import shape_of
+from pyjags_lite.fitted.replay import Replay, blocks, joined
+from pyjags_lite.fitted.rewriting import Rewriting, unroll_part
+from pyjags_lite.fitted.rows import Layout
+from pyjags_lite.graph.joint import Joint, build_joint
+from pyjags_lite.graph.labels import Coding, Dimension
+from pyjags_lite.graph.subscripts import OutOfRange
+from pyjags_lite.graph.unroll import Graph
+from pyjags_lite.graph.variables import Role, Variable
+from pyjags_lite.native.memory import NAN_SLOT
+
+
+class Prediction:
+    """Of several variables at once, so that they share their new groups and latent nodes."""
+
+    def __init__(self, fit: AsFitted, coding: Coding, joint: Joint, names: Sequence[str], data: Any) -> None:
+        self._fit, self._joint = fit, joint
+        relations = [nested for block in (fit.preparation, fit.model) for group in block.values() for nested in group]
+        changed = {} if data is None else new_data.changes(data, coding, relations)
+        changed = {name: array for name, array in changed.items() if name in fit.responses or name not in names}
+        layout = Layout.of(fit, changed, names)
+        self._settled = self._settled_slots(names)
+        self._unroll(layout, names, self._unsettled(changed))
+        self._check_rows_are_reached(layout)
+        self._carry()
+
+    def draws(self, points: np.ndarray, expected: bool, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """(point, *shape) for each variable."""
+        outputs = {name: self._outputs(name, expected) for name in self._predicted}
+        refuse_improper(self._graph.nodes, "new nodes of it cannot be drawn")
+        parents = Replay(self._joint, self._joint.coordinates, self._sources)
+        children = Replay(build_joint(self._graph, conditioned=False), self._targets, joined(outputs.values()))
+        table, arrays = np.empty((len(points), sum(map(len, outputs.values())))), {}
+        for part in blocks(len(points), len(self._sources) + table.shape[1]):
+            table[part] = children(parents(points[part], rng), rng)
+        for name, variable in self._predicted.items():
+            own, table = np.hsplit(table, [variable.size])
+            if (failed := np.isnan(own.max(axis=0)) & (variable.roles != Role.HOLE)).any():
+                element = variable.element(variable.first + int(failed.argmax()))
+                fault = "has invalid parameters" if name in self._fit.responses else "is undefined"
+                cure = "Check that the new data keep its parameters in their range."
+                raise JagsError(f"{element} {fault} in some draws", cure=cure)
+            shape = variable.shape if self._fit.variables[name].size > 1 else shape_of(variable)
+            arrays[name] = own.reshape(len(points), *shape[::-1]).transpose(0, *range(len(shape), 0, -1))
+        return arrays
+
+    def _settled_slots(self, names: Sequence[str]) -> np.ndarray:
+        """Marks the stochastic nodes that the data inform. A replicate of a censored node's interval frees it."""
+        variables = self._fit.variables
+        settled = variables.roles() == Role.STOCHASTIC
+        predicted = joined(variables[name].slots for name in names)
+        for nodes in self._joint.forward:
+            is_freed = nodes.censored_by is not None and np.isin(nodes.censored_by, predicted).any()
+            settled[nodes.slots] = bool(nodes.censoring.ends) and not is_freed
+        return settled
+
+    def _unsettled(self, changed: Mapping[str, np.ndarray]) -> set[str]:
+        """The variables that cannot be taken whole from the fit: they have nodes to draw, or follow new data."""
+        fit = self._fit
+        drawn = {v.name for v in fit.variables if ((v.roles == Role.STOCHASTIC) & ~self._settled[v.slots]).any()}
+        users: dict[str, list[str]] = {}
+        for name in filter(fit.is_computed, fit.relations):
+            for used in fit.uses[name]:
+                users.setdefault(used, []).append(name)
+        return drawn | {name for name in reachable(users, [*drawn, *changed]) if fit.is_computed(name)}
+
+    def _unroll(self, layout: Layout, names: Sequence[str], unsettled: set[str]) -> None:
+        """A lookup past the end of a variable finds a new group. It is lengthened, and the model built again."""
+        grown: dict[Dimension, int] = {}
+        tried: set[tuple[str, int, Any]] = set()
+        while True:
+            self._rewriting = rewriting = Rewriting(layout, grown, unsettled)
+            versions = {name: rewriting.predict(name) for name in names}
+            try:
+                self._graph = unroll_part(rewriting.relations, (), rewriting.arrays)
+                break
+            except OutOfRange as error:
+                name, axis = rewriting.originals.get(error.name, error.name), error.axis
+                if name not in self._fit or error.needed <= self._fit.shape(name)[axis]:
+                    raise
+                if name not in self._fit.relations or (name, axis, error.subscript) in tried:
+                    raise self._no_value(name, error) from None
+                tried.add((name, axis, error.subscript))
+                grown[name, axis] = max(error.needed, grown.get((name, axis), 0))
+        for name, version in versions.items():
+            if version not in self._graph.variables:
+                raise JagsError(f"the new data have no rows of {name}", cure="Check the ranges of its loops.")
+        self._predicted = {name: self._graph.variables[version] for name, version in versions.items()}
+
+    def _no_value(self, name: str, error: OutOfRange) -> DataError:
+        shape = (
+            self._rewriting.arrays[error.name].shape if error.name in self._rewriting.arrays else self._fit.shape(name)
+        )
+        problem = (
+            f"the new data need position {error.needed} of {name}, which is out of range: it has {shape[error.axis]}"
+        )
+        if name in self._fit.relations or (name in self._rewriting.changed and error.name != name):
+            return DataError(
+                problem, error.subscript, "The fit has no value there, and no loop of the model gives one."
+            )
+        cure = f"Give {name} in the new data too, with its fitted values followed by those of the new rows or groups."
+        return DataError(problem, error.subscript, cure)
+
+    def _check_rows_are_reached(self, layout: Layout) -> None:
+        """Refuse to drop new rows in silence, as a loop whose range does not follow them would."""
+        rewriting, variables = self._rewriting, self._graph.variables
+        given = [
+            (rewriting.originals[version], variables[version]) for version in rewriting.given if version in variables
+        ]
+        reach = dict.fromkeys(layout.predicted, 0)
+        for name, variable in [*given, *self._predicted.items()]:
+            used = (variable.read | (variable.roles > Role.CONSTANT)).reshape(variable.shape, order="F")
+            for axis, positions in enumerate(used.nonzero()):
+                rows = layout.rows((name, axis))
+                reach[rows] = max(reach.get(rows, 0), positions.max(initial=-1) + 1)
+        for rows in layout.predicted:
+            for old, name in () if rows.is_counted else rows.resizers.items():
+                if reach[rows] < rows.extents[old]:
+                    problem = f"the new {name} has {rows.extents[old]} rows, but its loops stop at {reach[rows]}"
+                    raise DataError(problem, cure="Give what their ranges are written with in the new data too.")
+
+    def _carry(self) -> None:
+        """Leave in the graph only the nodes to be drawn, and note the fitted and the new slots of the rest."""
+        graph, rewriting, fitted = self._graph, self._rewriting, self._fit.variables
+        latent, source = graph.variables.roles() == Role.STOCHASTIC, np.full(graph.space.slots.size, NAN_SLOT)
+        carried = np.zeros_like(latent)
+        for version, name in rewriting.originals.items():
+            if version in graph.variables and name in fitted and version not in rewriting.renewed:
+                slots = graph.variables[version].slots
+                source[slots] = _same_elements(graph.variables[version], fitted[name])
+                carried[slots] = latent[slots] & (version in rewriting.inputs or self._settled[source[slots]])
+        self._drawn, groups = latent & ~carried, []
+        for nodes in graph.nodes:
+            wanted = self._drawn[nodes.slots]
+            if (partly := wanted.any(axis=0) & ~wanted.all(axis=0)).any():
+                problem = f"only part of {nodes.name(int(partly.argmax()))} has a fitted or a given value"
+                raise JagsError(problem, nodes.span, "Keep its size as fitted, and give all of it or none.")
+            groups += [nodes.take(wanted[0].nonzero()[0])] if wanted.any() else []
+        graph.nodes, graph.constraints = groups, []
+        self._sources, self._targets = source[carried], carried.nonzero()[0]
+
+    def _outputs(self, name: str, expected: bool) -> np.ndarray:
+        variable, graph = self._predicted[name], self._graph
+        if name not in self._fit.responses:
+            return variable.slots
+        if expected:
+            return _means(graph, name, variable)
+        if (version := self._rewriting.as_read(name)) is None or version not in graph.variables:
+            return variable.slots
+        # Where other nodes read a value that had to be drawn, it is the replicate too, so that a forecast is one path.
+        read = _same_elements(variable, graph.variables[version])
+        return np.where(self._drawn[read] & (variable.roles != Role.HOLE), read, variable.slots)
+
+
+def _means(graph: Graph, name: str, variable: Variable) -> np.ndarray:
+    if (variable.roles == Role.DETERMINISTIC).any():
+        raise no_mean(name, "an observed function for its distribution")
+    outputs = np.full(variable.size, NAN_SLOT)
+    for nodes in (nodes for nodes in graph.nodes if nodes.variable is variable):
+        outputs[nodes.slots.ravel() - variable.first] = graph.space.store(expected_value(nodes), nodes.slots.size)
+    return outputs
+
+
+def _same_elements(new: Variable, fitted: Variable) -> np.ndarray:
+    """For each element of the new array, the fitted one's slot with the same subscripts, if there is one."""
+    slots = np.full(new.shape, NAN_SLOT)
+    if len(new.shape) == len(fitted.shape):
+        shared = tuple(slice(min(extents)) for extents in zip(new.shape, fitted.shape, strict=True))
+        slots[shared] = fitted.slots.reshape(fitted.shape, order="F")[shared]
+    return slots.ravel("F")
