@@ -27,7 +27,7 @@ from pyjags_lite.graph.joint import Joint, build_joint
 from pyjags_lite.graph.statements import flatten, names_in, references
 from pyjags_lite.graph.unroll import unroll
 from pyjags_lite.graph.variables import Role
-from pyjags_lite.posterior.fit import LogLikelihood
+from pyjags_lite.posterior.fit import LogLikelihood, Parameters
 from pyjags_lite.syntax import in_full, parse, tree
 
 _MOST_VALUES, _FEWEST_DRAWS = 100_000_000, 500
@@ -121,6 +121,10 @@ class Fitted:
     @building()
     def unconstrained_draws(self) -> np.ndarray:
         return self._all[:, :, self._density.continuous]
+
+    @building()
+    def parameters(self) -> Parameters:
+        return self._density.parameters
 
     @building()
     def log_joint(self, points: np.ndarray) -> np.ndarray:

@@ -242,7 +242,9 @@ class Rewriting(Tracer):
         name, layout = request.name, self._layout
         for axis, is_moved in enumerate(layout.moved(name, request.along)):
             rows = layout.rows((name, axis))
-            if is_moved and rows.misplaced and not layout.follows(request):
+            relations = filter(is_stochastic, self.fit.relations[name])
+            runs_along = any(is_joint(nested) or self._loop_along(nested, axis) for nested in relations)
+            if is_moved and rows.misplaced and runs_along and not layout.follows(request):
                 problem = (
                     f"the new {rows.misplaced} has fewer rows than the fit, so they have no place among those of {name}"
                 )

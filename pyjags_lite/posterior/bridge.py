@@ -12,9 +12,11 @@ import scipy
 from pyjags_lite.errors import JagsError, JagsWarning
 from pyjags_lite.posterior.diagnostics import ess_of_mean
 from pyjags_lite.posterior.fit import Fit, responses
+from pyjags_lite.posterior.modes import one_cell
 
 _FEWEST_DRAWS = 100
 _TRUSTED_ERROR = 0.2  # beyond this the estimate of the error is itself too small
+_MOST_APART = 1.25  # the variance between chains over that within them: an R-hat of 1.5
 _SHRINKAGES = (0.0, 0.01, 0.1, 0.5, 1.0)
 
 
@@ -44,13 +46,12 @@ def log_marginal_likelihood(fit: Fit, rng: np.random.Generator) -> MarginalLikel
     observed = np.concatenate([values.ravel() for values in responses(fit, None).values()])
     observed = np.sort(observed[~np.isnan(observed)])
     draws = fit.unconstrained_draws()
-    n_chains, n_draws, dimension = draws.shape
     at_first_draw = fit.log_joint(draws[0, :1])  # a model that is refused is refused before any work
-    if dimension == 0:
+    if draws.shape[2] == 0:
         return MarginalLikelihood(float(at_first_draw[0]), 0.0, observed)
-    if n_chains * (n_draws // 2) < max(_FEWEST_DRAWS, 2 * dimension):
-        problem = f"{n_chains * n_draws:,} draws are too few for bridge sampling in {dimension:,} dimensions"
-        raise JagsError(problem, cure="Raise n_iter, or compare the models with loo().")
+    cell = one_cell(fit, _enough(draws))
+    draws = _in_one_mode(_enough(cell.draws))
+    n_chains, n_draws, dimension = draws.shape
 
     # A proposal fitted to the very draws that it is compared with would bias the estimate.
     proposal = _fit_proposal(draws[:, : n_draws // 2].reshape(-1, dimension))
@@ -58,15 +59,33 @@ def log_marginal_likelihood(fit: Fit, rng: np.random.Generator) -> MarginalLikel
     proposed = proposal.mean + rng.standard_normal((2 * len(posterior), dimension)) @ proposal.factor.T
 
     def log_ratios(points: np.ndarray) -> np.ndarray:
-        both = np.stack([fit.log_joint(points), fit.log_joint(2 * proposal.mean - points)])
+        both = np.stack([cell.log_joint(points), cell.log_joint(2 * proposal.mean - points)])
         both[np.isnan(both)] = -np.inf
         return np.logaddexp(*both) - math.log(2) - proposal.log_density(points)
 
     value, error = _bridge(log_ratios(posterior).reshape(n_chains, -1), log_ratios(proposed))
+    value, error = value + cell.log_factor, math.hypot(error, cell.error)
     if error > _TRUSTED_ERROR:
         message = f"The log marginal likelihood is unreliable: its error is at least {error:.2g}. Raise n_iter."
         warnings.warn(message, JagsWarning, stacklevel=3)
     return MarginalLikelihood(value, error, observed)
+
+
+def _enough(draws: np.ndarray) -> np.ndarray:
+    n_chains, n_draws, dimension = draws.shape
+    if n_chains * (n_draws // 2) < max(_FEWEST_DRAWS, 2 * dimension):
+        problem = f"{n_chains * n_draws:,} draws are too few for bridge sampling in {dimension:,} dimensions"
+        raise JagsError(problem, cure="Raise n_iter, or compare the models with loo().")
+    return draws
+
+
+def _in_one_mode(draws: np.ndarray) -> np.ndarray:
+    """Chains that keep apart have no reason to be in each mode in proportion to its mass, nor to have found them all."""
+    halves = np.concatenate([draws[:, : draws.shape[1] // 2], draws[:, draws.shape[1] - draws.shape[1] // 2 :]])
+    if (halves.mean(axis=1).var(axis=0, ddof=1) > _MOST_APART * halves.var(axis=1).mean(axis=0)).any():
+        cure = "Check convergence() with every parameter monitored. If the model has several modes, compare by loo()."
+        raise JagsError("the chains are in different places, so bridge sampling cannot cover the posterior", cure=cure)
+    return draws
 
 
 def _fit_proposal(points: np.ndarray) -> _Normal:

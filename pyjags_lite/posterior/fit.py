@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -24,6 +25,41 @@ class LogLikelihood:
     names: tuple[str, ...]  # of the observations: "y[3]"
     values: np.ndarray  # the observed numbers, flat and in that order: they tell whether two models saw the same data
     note: str = ""  # a sentence on whether latent nodes were summed out or conditioned on, if there are any
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    """The unconstrained coordinates in a *symmetric* form, in which relabelling components only reorders them.
+
+    A simplex has a log weight for each element there. The others keep their columns, and its last weight follows them.
+    """
+
+    variables: list[tuple[str, np.ndarray]]  # a distribution's name, and each element's column or -1
+    simplexes: list[np.ndarray]  # (node, element) of columns
+    dimension: int  # of the unconstrained points
+
+    @cached_property
+    def signed(self) -> np.ndarray:
+        """Marks the columns that a change of sign can mirror."""
+        signed = np.ones(self.dimension + sum(map(len, self.simplexes)), bool)
+        for columns in self.simplexes:
+            signed[columns] = False
+        return signed
+
+    def symmetric(self, points: np.ndarray) -> np.ndarray:
+        result = np.pad(points, [(0, 0), (0, len(self.signed) - self.dimension)])
+        for columns in self.simplexes:  # each coordinate is the log odds of an element against the later ones
+            odds = points[:, columns[:, :-1]]
+            left = -np.logaddexp(0, odds).cumsum(axis=2)
+            result[:, columns[:, :-1]], result[:, columns[:, -1]] = odds + left, left[:, :, -1]
+        return result
+
+    def unconstrained(self, points: np.ndarray) -> np.ndarray:
+        result = points[:, : self.dimension].copy()
+        for columns in self.simplexes:
+            later = np.logaddexp.accumulate(points[:, columns[:, :0:-1]], axis=2)[:, :, ::-1]
+            result[:, columns[:, :-1]] -= later
+        return result
 
 
 class Fit(Protocol):
@@ -77,6 +113,9 @@ class Fit(Protocol):
 
     def unconstrained_draws(self) -> np.ndarray:
         """(chain, kept draw, dimension): the parameters, mapped onto the whole real line."""
+
+    def parameters(self) -> Parameters:
+        """Which variables those dimensions belong to."""
 
     def log_joint(self, points: np.ndarray) -> np.ndarray:
         """The log of prior times likelihood times Jacobian at unconstrained points (point, dimension).

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special, stats
 
 from pyjags_lite.posterior import LogLikelihood, Samples
+from pyjags_lite.posterior.fit import Parameters
 
 PRIOR_SCALE, SHAPE, RATE = 2.0, 3.0, 2.0
 
@@ -92,6 +93,10 @@ class ConjugateRegression:
 
     def unconstrained_draws(self):
         return np.concatenate([self.b, np.log(self.tau)[..., None]], axis=2)
+
+    def parameters(self):
+        columns = np.arange(self.degree + 2)
+        return Parameters([("dnorm", columns[:-1]), ("dgamma", columns[-1:])], [], len(columns))
 
     def log_joint(self, points):
         b, tau = points[:, :-1], np.exp(points[:, -1])
