@@ -70,7 +70,7 @@ class AsFitted:
         return self._image[self.variables[name].slots].reshape(self.shape(name), order="F")
 
     def shape(self, name: str) -> tuple[int, ...]:
-        return self.variables[name].shape if name in self.variables else np.shape(self.data.get(name)) or (1,)
+        return self.variables[name].shape if name in self.variables else np.shape(self.data.get(name, 0)) or (1,)
 
     def is_fixed(self, name: str) -> bool:
         return name in self and name not in self._random

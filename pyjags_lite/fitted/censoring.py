@@ -49,9 +49,9 @@ def _cuts(graph: Graph, variable: Variable) -> np.ndarray:
         if nodes.variable is variable and nodes.censoring.ends:
             ends = [np.broadcast_to(value_of(end, image), nodes.count) for end in nodes.censoring.ends]
             found.append((nodes.slots[0] - variable.first, np.array(ends)))
-    table = np.full((max((len(cuts) for _, cuts in found), default=1), variable.size), np.nan)
-    for elements, cuts in found:
-        table[: len(cuts), elements] = cuts
+    table = np.full((max((len(limits) for _, limits in found), default=1), variable.size), np.nan)
+    for elements, limits in found:
+        table[: len(limits), elements] = limits
     return table
 
 

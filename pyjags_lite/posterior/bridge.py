@@ -80,7 +80,7 @@ def _enough(draws: np.ndarray) -> np.ndarray:
 
 
 def _in_one_mode(draws: np.ndarray) -> np.ndarray:
-    """Chains that keep apart have no reason to be in each mode in proportion to its mass, nor to have found them all."""
+    """Chains that keep apart need not be in each mode in proportion to its mass, nor have found them all."""
     halves = np.concatenate([draws[:, : draws.shape[1] // 2], draws[:, draws.shape[1] - draws.shape[1] // 2 :]])
     if (halves.mean(axis=1).var(axis=0, ddof=1) > _MOST_APART * halves.var(axis=1).mean(axis=0)).any():
         cure = "Check convergence() with every parameter monitored. If the model has several modes, compare by loo()."

@@ -150,7 +150,7 @@ def _climbed(density: Density, start: np.ndarray, scale: np.ndarray) -> np.ndarr
 
 
 def _weigh(tiling: _Tiling, density: Density, points: np.ndarray, visited: int) -> tuple[float, float]:
-    """The log of all the cells' mass over the visited one's, and its error. ``points`` are that one's draws, at home."""
+    """The log of all the cells' mass over the visited one's, and its error, from that one's draws brought home."""
     problem = "the posterior has modes that differ in labels or signs and in weight, and the draws cannot weigh them"
     if len(tiling.group) > _MOST_WEIGHED:
         raise JagsError(problem, cure=_CURE)

@@ -116,7 +116,9 @@ def test_any_choice_of_fitted_rows_has_their_fitted_expectations(terms, count, r
 def test_either_axis_of_a_matrix_can_be_the_rows(axis):
     across = "mean(x[, j])" if axis == 0 else "mean(x[i, 1:K])"
     code = f"""b ~ dnorm(0, 1)
-        for (i in 1:n) {{ for (j in 1:K) {{ mu[i, j] <- b * (x[i, j] - {across}) / K / n  y[i, j] ~ dnorm(mu[i, j], 1) }} }}"""
+        for (i in 1:n) {{ for (j in 1:K) {{
+          mu[i, j] <- b * (x[i, j] - {across}) / K / n  y[i, j] ~ dnorm(mu[i, j], 1)
+        }} }}"""
     x = np.random.default_rng(2).normal(size=(5, 4))
     samples = fit(code, {"x": x, "y": -x, "n": 5, "K": 4}, "mu", 10)
     np.testing.assert_allclose(expected(samples, {"x": x.take([3, 1], axis)}), samples["mu"].take([3, 1], 2 + axis))
@@ -207,7 +209,8 @@ def test_a_series_that_is_written_by_its_steps_keeps_them(walk):
 
 
 def test_the_first_state_of_a_series_follows_new_covariates_too():
-    code = "b ~ dnorm(0, 1)  m[1] <- b * x[1]  for (t in 2:n) { m[t] <- m[t - 1] + b * x[t] }  for (t in 1:n) { y[t] ~ dnorm(m[t], 1) }"
+    code = """b ~ dnorm(0, 1)  m[1] <- b * x[1]  for (t in 2:n) { m[t] <- m[t - 1] + b * x[t] }
+        for (t in 1:n) { y[t] ~ dnorm(m[t], 1) }"""
     samples = fit(code, ROWS | OTHERS, "b", 10)
     np.testing.assert_allclose(expected(samples, {"x": [7, 1, 2]}), samples["b"][..., None] * [7, 8, 10])
 
@@ -241,7 +244,8 @@ def test_the_gaps_of_a_covariate_that_stays_keep_their_imputed_values():
 
 
 def test_probabilities_of_categories_still_add_up():
-    code = """b ~ dnorm(0, 1)  for (k in 1:3) { a[k] ~ dnorm(0, 1)  e[k] <- exp(a[k] + b * price[k])  p[k] <- e[k] / sum(e) }
+    code = """b ~ dnorm(0, 1)
+        for (k in 1:3) { a[k] ~ dnorm(0, 1)  e[k] <- exp(a[k] + b * price[k])  p[k] <- e[k] / sum(e) }
         for (i in 1:n) { g[i] ~ dcat(p) }"""
     samples = fit(code, ROWS | OTHERS | {"price": [1, 2, 3]}, ["a", "b"], 10)
     weights = np.exp(samples["a"] + samples["b"][..., None] * [3, 0, 1])
@@ -251,7 +255,8 @@ def test_probabilities_of_categories_still_add_up():
 
 
 def test_a_summary_of_the_prediction_runs_over_the_new_rows():
-    code = """b ~ dnorm(0, 1)  for (i in 1:n) { mu[i] <- b * (x[i] - mean(x))  y[i] ~ dnorm(mu[i], 1)  twice[i] <- 2 * mu[i] }
+    code = """b ~ dnorm(0, 1)
+        for (i in 1:n) { mu[i] <- b * (x[i] - mean(x))  y[i] ~ dnorm(mu[i], 1)  twice[i] <- 2 * mu[i] }
         area <- sum(w)  average <- sum(twice[1:n]) / n  density <- sum(mu) / area  intercept <- -b * mean(x)"""
     samples, new = fit(code, ROWS | OTHERS, ["b", "intercept"], 10), {"x": [7, 9], "w": [1, 3]}
     total = samples["b"] * (16 - 2 * ROWS["x"].mean())
