@@ -5,6 +5,7 @@ A kernel is ``void (state, arguments, count)``. It holds no data, so equal shape
 
 from __future__ import annotations
 
+import platform
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
@@ -16,6 +17,8 @@ from pyjags_lite.symbolic import Expr, literal, load, ops, walk
 from pyjags_lite.symbolic.expr import ADJOINT, LITERAL
 
 KERNEL_NAME = "@kernel"
+# Under Intel's convention, half of the vector registers outlive a call. LLVM aborts on it for other processors.
+_VECTOR_CONVENTION = "intel_ocl_bicc" if platform.machine().lower() in ("x86_64", "amd64") else "ccc"
 
 
 class Access(Enum):
@@ -49,8 +52,9 @@ def lane_types(width: int) -> dict[str, str]:
 
 
 class _Emitter:
-    def __init__(self, access: Mapping[Expr, Access], width: int) -> None:
+    def __init__(self, access: Mapping[Expr, Access], width: int, avx512: bool = False) -> None:
         self.access, self.width = access, width
+        self.versions = AVX512_VERSIONS if avx512 and width == 8 else {}
         self.position = {leaf: index for index, leaf in enumerate(access)}
         # The blocks: before the loop, its phis, its body, a loop over the body's lanes, and after the loop.
         self.entry: list[str] = []
@@ -199,7 +203,7 @@ class _Emitter:
             return self.vector_function(node)
         if op is ops.digamma:  # SciPy's is slow even for scalars
             return self.expanded(node, VECTOR_VERSIONS[op])
-        if expansion := AVX512_VERSIONS.get(op, op.expansion) if types["T"] == "<8 x double>" else op.expansion:
+        if expansion := self.versions.get(op, op.expansion) if on_lanes else op.expansion:
             return self.expanded(node, expansion)
         if op.llvm is None or op.llvm.startswith("call double"):
             return self.call(node, on_lanes)
@@ -318,15 +322,14 @@ class _FunctionEmitter(_Emitter):
 
 
 def _function_head(op: ops.Primitive, width: int) -> str:
-    """Under this convention, half of the vector registers outlive a call."""
-    return f"intel_ocl_bicc <{width} x double> @vector.{op.name}.{width}"
+    return f"{_VECTOR_CONVENTION} <{width} x double> @vector.{op.name}.{width}"
 
 
 def formula_lines(
-    results: Sequence[Expr], inputs: Mapping[Expr, str], width: int, in_place: bool = False
+    results: Sequence[Expr], inputs: Mapping[Expr, str], width: int, in_place: bool = False, avx512: bool = False
 ) -> tuple[list[str], list[str], dict[str, ops.Primitive]]:
     """Instructions on some named inputs, the names of the results, and the primitives that they call by name."""
-    out = (_FunctionEmitter if in_place else _Emitter)({}, width)
+    out = (_FunctionEmitter if in_place else _Emitter)({}, width, avx512)
     out.names.update(inputs)
     out.varying.update(inputs)
     for result in results:
@@ -335,10 +338,10 @@ def formula_lines(
     return [*out.entry, *out.body], names, out.externals
 
 
-def function_text(op: ops.Primitive, width: int) -> str:
-    """The vector version of a function of one argument."""
+def function_text(op: ops.Primitive, width: int, avx512: bool) -> str:
+    """The vector version of a function of one argument. Only these use instructions that some processors lack."""
     x, number = load([0]), lane_types(width)["T"]
-    lines, (result,), _ = formula_lines([op(x)], {x: "%x"}, width, in_place=True)
+    lines, (result,), _ = formula_lines([op(x)], {x: "%x"}, width, in_place=True, avx512=avx512)
     return "\n".join([f"define {_function_head(op, width)}({number} %x) #0 {{", *lines, f"ret {number} {result}", "}"])
 
 

@@ -8,11 +8,11 @@ import re
 import threading
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
 
+from pyjags_lite.errors import JagsError
 from pyjags_lite.native.emit import KERNEL_NAME, function_text
 from pyjags_lite.native.variates import variate_text
 from pyjags_lite.symbolic.expr import PRIMITIVES, Primitive
@@ -42,12 +42,31 @@ ret {vector} %new
 }}"""
 
 
-def _helper_text(name: str, most_lanes: int) -> tuple[str, Mapping[str, Primitive]]:
+def _helper_text(name: str, most_lanes: int, avx512: bool) -> tuple[str, Mapping[str, Primitive]]:
     """A function that kernels share, and the primitives that it calls by name."""
     kind, detail, width = name.split(".")
     if kind == "variate":
         return variate_text(PRIMITIVES[detail], int(width), most_lanes)
-    return _each_text(int(detail), int(width)) if kind == "each" else function_text(PRIMITIVES[detail], int(width)), {}
+    if kind == "each":
+        return _each_text(int(detail), int(width)), {}
+    return function_text(PRIMITIVES[detail], int(width), avx512), {}
+
+
+def _processor(baseline: bool) -> tuple[str, dict[str, bool]]:
+    """The name and the features to compile for: this machine's, less what ``PYJAGS_LITE_CPU`` hides."""
+    wanted = os.environ.get("PYJAGS_LITE_CPU") or "host"
+    if wanted not in ("host", "avx2", "baseline"):
+        raise JagsError(f"PYJAGS_LITE_CPU is {wanted!r}", cure="Set it to avx2 or baseline, or leave it unset.")
+    if baseline or wanted == "baseline":
+        return "", {}
+    try:
+        features = dict(llvm.get_host_cpu_features())
+    except RuntimeError:  # LLVM cannot tell on every system
+        return "", {}
+    if "avx512f" in features and (wanted == "avx2" or not features["avx512f"]):
+        # Any of its extensions would switch AVX-512 on again.
+        features |= {name: False for name in features if name.startswith(("avx512", "avx10", "evex", "amx"))}
+    return llvm.get_host_cpu_name(), features
 
 
 @cache
@@ -70,10 +89,11 @@ class Compiler:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         target = llvm.Target.from_triple(llvm.get_process_triple())
-        features: Any = {} if baseline else llvm.get_host_cpu_features()
-        options = {} if baseline else {"cpu": llvm.get_host_cpu_name(), "features": features.flatten()}
+        name, features = _processor(baseline)
+        options = {"cpu": name, "features": ",".join("-+"[on] + feature for feature, on in sorted(features.items()))}
+        self._avx512 = bool(features.get("avx512f"))
         # Without masked loads and gathers, lanes cost more than they save.
-        self.width = 8 if features.get("avx512f") else 4 if features.get("avx2") else 1
+        self.width = 8 if self._avx512 else 4 if features.get("avx2") else 1
         self._machines = {hot: target.create_target_machine(opt=int(hot), jit=True, **options) for hot in (False, True)}
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.create_target_machine(jit=True))
         self._kernels: dict[tuple[str, bool], Kernel] = {}
@@ -117,7 +137,7 @@ class Compiler:
         helpers = sorted(set(re.findall(r"call [^@]*@((?:each|vector|variate)\.\w+\.\d+)\(", text)))
         for name in helpers:
             if name not in self._helpers:
-                helper, called = _helper_text(name, self.width)
+                helper, called = _helper_text(name, self.width, self._avx512)
                 self._load(f"{helper}\n{self._declarations(helper, called)}", hot=True)
                 self._helpers.add(name)
         # A call states its own type, so a declaration need only give the name.
@@ -137,4 +157,4 @@ class Compiler:
 
 @cache
 def compiler() -> Compiler:
-    return Compiler(baseline=os.environ.get("PYJAGS_LITE_CPU") == "baseline")
+    return Compiler()

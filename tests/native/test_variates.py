@@ -38,8 +38,6 @@ EDGES = {
 @pytest.fixture(scope="module", params=[1, 4, 8], autouse=True)
 def lanes(request):
     compiler = Compiler(baseline=request.param == 1)
-    if compiler.width < request.param:
-        pytest.skip("this processor has fewer lanes")
     compiler.width = request.param
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(program, "compiler", lambda: compiler)

@@ -43,12 +43,14 @@ FUNCTIONS = {
 }
 
 
-@pytest.fixture(params=[8, 4], ids="width {}".format)
+@pytest.fixture(params=[(8, "host"), (8, "avx2"), (8, "baseline"), (4, "host")], ids=str)
 def in_kernel(request, monkeypatch):
+    """Any width compiles for any processor."""
+    width, processor = request.param
+    if processor != "host":
+        monkeypatch.setenv("PYJAGS_LITE_CPU", processor)
     compiler = Compiler()
-    if request.param > max(compiler.width, 4):
-        pytest.skip("eight lanes need AVX-512")
-    compiler.width = request.param
+    compiler.width = width
     monkeypatch.setattr(program, "compiler", lambda: compiler)
 
     def apply(op, points):

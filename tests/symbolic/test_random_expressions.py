@@ -135,7 +135,8 @@ def test_derivatives_match_differences():
 
 
 @pytest.mark.parametrize(
-    ("width", "hot", "baseline"), [(8, True, False), (4, True, False), (1, True, True), (1, False, False)]
+    ("width", "hot", "baseline"),
+    [(8, True, False), (8, True, True), (4, True, False), (1, True, True), (1, False, False)],
 )
 def test_kernels_agree_with_numpy(width, hot, baseline, monkeypatch):
     compiler = Compiler(baseline)
