@@ -38,7 +38,8 @@ class _Plan(NamedTuple):
     width: Word  # of the next two tables (node, m)
     shifts: Word
     weights: Word
-    ratios: Word  # (node, step above the lowest value), without exp(a)
+    ratios: Word  # (node, step above the lowest value), without exp(a); Inf where it overflows
+    log_ratios: Word
     slopes: Word  # the first slot of a
 
 
@@ -124,9 +125,14 @@ def propose(joint: Joint, free: Free, summed: Summed) -> Summed | Declined:
     slope = total(map(load, space.sum_by(parts, np.concatenate([nodes for _, nodes in terms.slopes]), count)))
     space.define(slopes := space.slots.new(count), slope)
     values = terms.lowest[:, None] + np.arange(_TABULATED)
-    ratios = np.exp(sum(w[:, None] * np.log(values + c[:, None]) for c, w in zip(shifts.T, weights.T, strict=True)))
-    tables = (np.ascontiguousarray(shifts), np.ascontiguousarray(weights), np.ascontiguousarray(ratios))
-    plan = Packed(_Plan(count, free.slots.astype(np.int32), terms.lowest, shifts.shape[1], *tables, slopes[0]))
+    logs = sum(w[:, None] * np.log(values + c[:, None]) for c, w in zip(shifts.T, weights.T, strict=True))
+    with np.errstate(over="ignore"):
+        shifts, weights, ratios, logs = map(np.ascontiguousarray, (shifts, weights, np.exp(logs), logs))
+    plan = Packed(
+        _Plan(
+            count, free.slots.astype(np.int32), terms.lowest, shifts.shape[1], shifts, weights, ratios, logs, slopes[0]
+        )
+    )
     results = space.slots.new(1 + count)
     space.steps.append(RoutineCall(_SUMS, slopes[:1], results[:1], count, 1 + count, plan.address))
     redraw = Update(
@@ -137,15 +143,15 @@ def propose(joint: Joint, free: Free, summed: Summed) -> Summed | Declined:
 
 
 @native
-def _ratio(plan: _Plan, node: int, value: float) -> float:
-    """The term after ``value`` over the term at it, without exp(a)."""
+def _log_ratio(plan: _Plan, node: int, value: float) -> float:
+    """Of the term after ``value`` to the term at it, without a. With many surveys, either part alone overflows."""
     step = value - doubles(plan.lowest)[node]
     if step < _TABULATED:
-        return doubles(plan.ratios)[node * _TABULATED + int(step)]
+        return doubles(plan.log_ratios)[node * _TABULATED + int(step)]
     log_ratio = 0.0
     for m in range(node * plan.width, (node + 1) * plan.width):
         log_ratio += doubles(plan.weights)[m] * math.log(value + doubles(plan.shifts)[m])
-    return math.exp(log_ratio)
+    return log_ratio
 
 
 @native
@@ -176,13 +182,13 @@ def _walk(plan: _Plan, node: int, slope: float, stop: float, strided: bool, near
                 return 0.0, summed, lowest + moment / summed
     # The mass is far from the lowest value: find the mode, and work outwards from it.
     below, mode = lowest - 1, lowest
-    while rate * _ratio(plan, node, mode) > 1 and mode < _LARGEST_WHOLE:
+    while slope + _log_ratio(plan, node, mode) > 0 and mode < _LARGEST_WHOLE:
         below, mode = mode, 2 * mode - lowest + 1
     if not (mode < _LARGEST_WHOLE and rate >= 0):
         return math.nan, math.nan, math.nan
     while mode - below > 1:
         middle = np.floor((below + mode) / 2)
-        below, mode = (middle, mode) if rate * _ratio(plan, node, middle) > 1 else (below, middle)
+        below, mode = (middle, mode) if slope + _log_ratio(plan, node, middle) > 0 else (below, middle)
     curvature = 0.0
     for m in range(node * plan.width, (node + 1) * plan.width):
         curvature -= doubles(plan.weights)[m] / (mode + doubles(plan.shifts)[m])

@@ -2,17 +2,15 @@
 
 A link is a node of a chain together with all that follows it; chains with the same tail share their links, which
 come after the link that follows them. For each value of its node, a link's belief is the likelihood of that tail.
+Nothing here prevents underflow: ``guarded_filtering`` notices it.
 """
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 from pyjags_lite.native.numba_cache import native, native_inline
 from pyjags_lite.native.runtime import Pointer, Word, at, doubles, slots, uniform, unpack
-
-_SMALLEST_BELIEF = 1e-50
 
 
 class Links(NamedTuple):
@@ -26,8 +24,6 @@ class Links(NamedTuple):
     moves: Word  # (link, value, next value): that of the factors shared with the next node
     belief: Word  # (link, value)
     following: Word  # the next link
-    uses: Word  # how many nodes have each link
-    scales: Word  # the first slot of what each belief was multiplied by
     work: Word  # the first of ``values`` slots
 
 
@@ -40,48 +36,35 @@ class Draws(NamedTuple):
 
 
 @native_inline
-def _sum_chains(state: Pointer, links: Links, k: int) -> float:
-    own, belief, divided_out = slots(links.own), slots(links.belief), 0.0
+def _sum_chains(state: Pointer, links: Links, k: int) -> None:
+    own, belief = slots(links.own), slots(links.belief)
     for link in range(links.first, links.count):
-        after, result, total = at(belief, k * slots(links.following)[link]), at(state, belief[link * k]), 0.0
+        after, result = at(belief, k * slots(links.following)[link]), at(state, belief[link * k])
         for value in range(k):
             moves, onward = at(slots(links.moves), (link * k + value) * k), 0.0
             for later in range(k):
                 onward += state[moves[later]] * state[after[later]]
-            result[value] = onward = onward * state[own[link * k + value]]
-            total += onward
-        state[links.scales + link] = 1
-        if total < _SMALLEST_BELIEF or total > 1 / _SMALLEST_BELIEF:
-            state[links.scales + link] = 1 / total
-            divided_out += doubles(links.uses)[link] * math.log(total)
-            for value in range(k):
-                result[value] /= total
-    return divided_out
+            result[value] = onward * state[own[link * k + value]]
 
 
 @native
-def sum_chains(x: Pointer, y: Pointer, dx: Pointer, dy: Pointer, address: int) -> None:
-    """Fills in the beliefs, and in y[0] the log of all that was divided out of them."""
-    links = unpack(address, Links)
-    state = at(x, -links.origin)
-    # With the number of values a constant, the loops over them unroll.
-    y[0] = (
+def sum_chains(state: Pointer, links: Links) -> None:
+    """Fills in the beliefs."""
+    if links.values == 2:  # with the number of values a constant, the loops over them unroll
         _sum_chains(state, links, 2)
-        if links.values == 2
-        else _sum_chains(state, links, 3)
-        if links.values == 3
-        else _sum_chains(state, links, links.values)
-    )
+    elif links.values == 3:
+        _sum_chains(state, links, 3)
+    else:
+        _sum_chains(state, links, links.values)
 
 
 @native_inline
 def _sum_chains_back(state: Pointer, adjoint: Pointer, links: Links, k: int) -> None:
     own, belief = slots(links.own), slots(links.belief)
     for link in range(links.count - 1, links.first - 1, -1):
-        after, scale = at(belief, k * slots(links.following)[link]), state[links.scales + link]
-        weights = at(adjoint, belief[link * k])
+        after, weights = at(belief, k * slots(links.following)[link]), at(adjoint, belief[link * k])
         for value in range(k):
-            weight, weights[value] = weights[value] * scale, 0
+            weight, weights[value] = weights[value], 0
             passed = weight * state[own[link * k + value]]
             if passed == 0:  # an impossible value has no say, and most tables are sparse
                 continue
@@ -96,9 +79,7 @@ def _sum_chains_back(state: Pointer, adjoint: Pointer, links: Links, k: int) -> 
 
 
 @native
-def sum_chains_back(x: Pointer, y: Pointer, dx: Pointer, dy: Pointer, address: int) -> None:
-    links = unpack(address, Links)
-    state, adjoint, dy[0] = at(x, -links.origin), at(dx, -links.origin), 0
+def sum_chains_back(state: Pointer, adjoint: Pointer, links: Links) -> None:
     if links.values == 2:
         _sum_chains_back(state, adjoint, links, 2)
     elif links.values == 3:

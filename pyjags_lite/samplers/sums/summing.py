@@ -14,13 +14,12 @@ import numpy as np
 
 from pyjags_lite.graph.densities import Factor, Free
 from pyjags_lite.graph.joint import Joint
-from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.library.workspace import Workspace, combine
 from pyjags_lite.native.definitions import Routine, RoutineCall
 from pyjags_lite.native.memory import CONSTANT_SLOTS
 from pyjags_lite.native.runtime import Packed
 from pyjags_lite.samplers.summed import Summed, unreachable
-from pyjags_lite.samplers.sums import filtering, log_filtering
+from pyjags_lite.samplers.sums import filtering, guarded_filtering, log_filtering
 from pyjags_lite.samplers.update import Update
 from pyjags_lite.symbolic import INF, Expr, Facts, data, load, ops, substitute, take, take_all, total
 from pyjags_lite.symbolic.batches import label_leaves, label_rows, representatives, split_rows
@@ -30,7 +29,7 @@ from pyjags_lite.symbolic.terms import split_terms, unknown_nodes
 _MOST_VALUES, _MOST_CELLS = 16, 64
 _MOST_INLINED_ROWS = 4
 _DEEPEST_SHARED = 100
-_MOST_MILD_FACTORS = 80  # in a chain: even at odds of 5,000 each, their product is still a double
+_MOST_PLAIN_FACTORS = 80  # in a chain; with more, its likelihood would too often be summed again in logs
 _WEIGHT = Facts(0, INF, True, True)
 
 
@@ -87,22 +86,20 @@ class _Nodes:
         )
         return np.concatenate([first[forked], last[forked]])
 
-    def need_logs(self) -> bool:
-        """Whether the odds between two states of a chain could leave the range of a double."""
-        if (self.following < 0).all():
-            return False
+    def longest_chain(self) -> tuple[int, int]:
+        """The most nodes, and the most factors, that any chain has."""
         end = np.where(self.following < 0, np.arange(len(self.slots)), self.following)
         while (end[end] != end).any():
             end = end[end]
-        touched = [touch for touch in self.touches if (touch.first >= 0).any()]
-        mild = all(
-            isinstance(t.factor.origin, Nodes) and t.factor.origin.distribution.name in ("dbern", "dcat")
-            for t in touched
-        )
-        return (
-            not mild
-            or np.bincount(end[np.concatenate([t.first[t.first >= 0] for t in touched])]).max() > _MOST_MILD_FACTORS
-        )
+        touched = np.concatenate([touch.first[touch.first >= 0] for touch in self.touches])
+        return int(np.bincount(end).max()), int(np.bincount(end[touched]).max())
+
+
+class _Tables(NamedTuple):
+    """The slots of the likelihoods, or of their logs."""
+
+    own: np.ndarray  # (node, value)
+    moves: np.ndarray  # (node, value, next value)
 
 
 def _values(free: Free) -> int:
@@ -131,7 +128,8 @@ def propose(joint: Joint, discrete: Sequence[Free]) -> Summed:
 class _Summer:
     def __init__(self, joint: Joint, nodes: _Nodes) -> None:
         self._joint, self._nodes, self._space = joint, nodes, Workspace(joint.graph.space.slots)
-        self._width, self._in_logs = max(nodes.values), nodes.need_logs()
+        self._width, (self._length, factors) = max(nodes.values), nodes.longest_chain()
+        self._in_logs = self._length > 1 and factors > _MOST_PLAIN_FACTORS
         self.summed = Summed([], nodes.groups, self._space.steps)
         # What each factor contributes to the table of a group, or of a pair of groups, keyed by the first node.
         parts: dict[tuple[int, ...], list[tuple[_Touch, np.ndarray]]] = {
@@ -192,13 +190,11 @@ class _Summer:
             sums += map(load, self._space.sum_by(self._space.store(total(long), len(members)), members, count))
         return total(sums)
 
-    def _stored(
-        self, tables: dict[tuple[int, ...], dict[tuple[int, ...], Expr]]
-    ) -> tuple[np.ndarray, np.ndarray, range]:
-        """Slots of the likelihoods (node, value) and (node, value, next value), and the range that they lie in."""
-        space, count = self._space, len(self._nodes.slots)
-        impossible = CONSTANT_SLOTS[-INF if self._in_logs else 0.0]
-        own, moves = np.full((count, self._width), impossible), np.full((count, self._width, self._width), impossible)
+    def _stored(self, tables: dict[tuple[int, ...], dict[tuple[int, ...], Expr]]) -> tuple[list[_Tables], range]:
+        """The tables to sum, then any of logs to fall back on; and the range that their slots lie in."""
+        space, shape = self._space, (len(self._nodes.slots), self._width, self._width)
+        zeros = [-INF] if self._in_logs else [0.0, -INF] if self._length > 1 else [0.0]
+        stored = [_Tables(np.full(shape[:2], CONSTANT_SLOTS[z]), np.full(shape, CONSTANT_SLOTS[z])) for z in zeros]
         begin = space.slots.size
         for key, table in tables.items():
             members = self._members(key)
@@ -207,11 +203,12 @@ class _Summer:
             if not self._in_logs:
                 top = ops.steady(combine(ops.maximum, cells))
                 self.summed.factors.append((data(np.bincount(labels)) * load(space.store(top, distinct)), distinct))
-                cells = [data(0) if expr.value == -INF else ops.exp(expr - top) for expr in cells]
-            for cell, expr in zip(table, cells, strict=True):
-                space.define(slots := space.slots.new(distinct), expr)
-                np.moveaxis(own if len(key) == 1 else moves, 0, -1)[cell][members] = slots[labels]
-        return own, moves, range(begin, space.slots.size)
+                cells = [expr if expr.value == -INF else expr - top for expr in cells]
+            for cell, log in zip(table, cells, strict=True):
+                for (own, moves), zero in zip(stored, zeros, strict=True):
+                    space.define(slots := space.slots.new(distinct), log if zero else ops.exp(log))
+                    np.moveaxis(own if len(key) == 1 else moves, 0, -1)[cell][members] = slots[labels]
+        return stored, range(begin, space.slots.size)
 
     def _number_links(self, kind: np.ndarray, preceding: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
         """Each node's link and chain, and a node for each link, by its distance from the end.
@@ -233,21 +230,43 @@ class _Summer:
             layer = preceding[layer][preceding[layer] >= 0]
         return link_of, chain_of, examples
 
-    def _link(self, own: np.ndarray, moves: np.ndarray, inputs: range) -> None:
+    def _link(self, stored: list[_Tables], inputs: range) -> None:
         nodes, space, k = self._nodes, self._space, self._width
         following, count = nodes.following, len(nodes.slots)
         preceding = np.full(count, -1)
         preceding[following[following >= 0]] = (following >= 0).nonzero()[0]
-        link_of, chain_of, examples = self._number_links(label_rows([own[:, 0], moves[:, 0, 0]], count)[0], preceding)
+        kinds = label_rows([stored[0].own[:, 0], stored[0].moves[:, 0, 0]], count)[0]
+        link_of, chain_of, examples = self._number_links(kinds, preceding)
         example, ends, total_links = np.concatenate(examples), len(examples[0]), sum(map(len, examples))
         outputs = space.slots.new(1 + (total_links - ends) * k, None if total_links > ends else 0)
-        belief = np.vstack([own[example[:ends]], outputs[1:].reshape(-1, k)])
-        tables = (own[example], moves[example], belief, link_of[following[example]])
-        own, moves, belief, later = (np.ascontiguousarray(table, np.int32) for table in tables)
-        scratch = (space.slots.reserve(total_links, 1), space.slots.reserve(k, 0))
-        uses = np.bincount(link_of).astype(float)
-        links = Packed(filtering.Links(inputs.start, k, ends, total_links, own, moves, belief, later, uses, *scratch))
+        order = np.argsort(chain_of, kind="stable")
+        drawn = (count, nodes.slots[order].astype(np.int32), link_of[order].astype(np.int32), nodes.limits[0, order])
+
+        def packed(tables: _Tables, beliefs: np.ndarray) -> tuple[Packed, Packed]:
+            belief = np.vstack([tables.own[example[:ends]], beliefs.reshape(-1, k)])
+            parts = (tables.own[example], tables.moves[example], belief, link_of[following[example]])
+            own, moves, belief, later = (np.ascontiguousarray(part, np.int32) for part in parts)
+            work = space.slots.reserve(k, 0)
+            links = Packed(filtering.Links(inputs.start, k, ends, total_links, own, moves, belief, later, work))
+            return links, Packed(filtering.Draws(links, *drawn))
+
+        links, draws = packed(stored[0], outputs[1:])
+        heads, weights = np.unique(link_of[preceding < 0], return_counts=True)
+        self.summed.factors += [
+            (data(weights) * self._log_sum(links.record.belief[heads].T), len(heads)),
+            (space.read(outputs[:1]), 1),
+        ]
         routines: Any = log_filtering if self._in_logs else filtering
+        if len(stored) > 1:
+            log_links, log_draws = packed(stored[1], space.slots.new(len(outputs) - 1, 0))
+            long = heads >= ends
+            starts = (int(long.sum()), heads[long].astype(np.int32), weights[long].astype(float))
+            floor = np.array([guarded_filtering.FLOOR_FOR_EACH_PATH * float(k) ** self._length])
+            guard = guarded_filtering.Guard(
+                links, log_links, draws, log_draws, *starts, floor, space.slots.reserve(1, 0)
+            )
+            routines, links = guarded_filtering, Packed(guard)
+            draws = links
         method, reason = "summed out, then redrawn", "each has few values and meets no other such node in a factor"
         if total_links > ends:
             method = "forward filtering, backward sampling"
@@ -255,16 +274,7 @@ class _Summer:
             routine = Routine("forward algorithm", routines.sum_chains, routines.sum_chains_back)
             sizes = (len(inputs), len(outputs), links.address)
             space.steps.append(RoutineCall(routine, np.array([inputs.start]), outputs[:1], *sizes))
-        heads, weights = np.unique(link_of[preceding < 0], return_counts=True)
-        self.summed.factors += [
-            (data(weights) * self._log_sum(belief[heads].T), len(heads)),
-            (space.read(outputs[:1]), 1),
-        ]
-        order = np.argsort(chain_of, kind="stable")
-        draws = filtering.Draws(
-            links, count, nodes.slots[order].astype(np.int32), link_of[order].astype(np.int32), nodes.limits[0, order]
-        )
-        self.summed.redraws.append(Update(method, reason, nodes.groups, routines.redraw, Packed(draws)))
+        self.summed.redraws.append(Update(method, reason, nodes.groups, routines.redraw, draws))
 
     def _log_sum(self, beliefs: np.ndarray) -> Expr:
         if not self._in_logs:
