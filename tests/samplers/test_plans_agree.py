@@ -3,11 +3,11 @@
 import os
 
 import numpy as np
-from hypothesis import HealthCheck, Phase, assume, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from sampler_harness import MAX_Z, ess, fit, plan_of
 
-ROWS = 6
+ROWS, FEWEST_EFFECTIVE = 6, 50
 COVARIATE = np.array([-1.2, -0.4, 0.1, 0.5, 0.9, 1.3])
 # Each law, the kind of value that it has, and data that it can produce. Braces name the kinds of its parameters.
 LAWS = [
@@ -150,14 +150,13 @@ def test_auto_and_gibbs_agree(model):
     code, data, watched = model
     automatic, gibbs = (fit(code, data, samplers) for samplers in ("auto", "gibbs"))
     first, second = automatic.sample(watched, 5000), gibbs.sample(watched, 10_000)
-    judged = 0
+    plans = "\n\n".join([code, plan_of(automatic), plan_of(gibbs)])
     for name in watched:
         draws = first.column(name), second.column(name)
         for cut in np.unique(np.quantile(np.hstack(draws), [0.1, 0.5, 0.9], method="lower")):
             below = [series <= cut for series in draws]
-            share = np.hstack(below).mean()
-            if 0.02 < share < 0.98 and min(sizes := [ess(series) for series in below]) > 200:
+            if 0.02 < (share := np.hstack(below).mean()) < 0.98:
+                sizes = [ess(series) if series.std() else 0 for series in below]
+                assert min(sizes) > FEWEST_EFFECTIVE, f"{name} <= {cut} has {sizes} effective draws\n{plans}"
                 z = (below[0].mean() - below[1].mean()) / np.sqrt(share * (1 - share) * sum(1 / n for n in sizes))
-                assert abs(z) < MAX_Z, f"P({name} <= {cut}) differs by {z:.1f} errors\n{code}\n{plan_of(automatic)}"
-                judged += 1
-    assume(judged)
+                assert abs(z) < MAX_Z, f"P({name} <= {cut}) differs by {z:.1f} errors\n{plans}"
