@@ -16,6 +16,7 @@ from pyjags_lite.errors import JagsError, did_you_mean, listed
 from pyjags_lite.fitted.density import Density
 from pyjags_lite.fitted.divergence import divergences
 from pyjags_lite.fitted.likelihood import Likelihood
+from pyjags_lite.fitted.migration import from_zero_origins
 from pyjags_lite.fitted.observations import Observed
 from pyjags_lite.fitted.plug_in import posterior_means
 from pyjags_lite.fitted.simulation import Simulator
@@ -39,6 +40,7 @@ class Fitted:
 
     def __init__(self, compiled: Compiled, kept: np.ndarray, iterations: np.ndarray) -> None:
         self._file, self._coding, self._by_name, self._iterations = compiled.file, compiled.coding, kept, iterations
+        self._has_origins = True
 
     def __getstate__(self) -> dict[str, Any]:
         """Nothing compiled, and none of a table's spare columns."""
@@ -47,13 +49,20 @@ class Fitted:
         arrays = {name: array for name, array in self._coding.arrays.items() if name in used}
         columns = {name: labels for name, labels in self._coding.columns.items() if name in used}
         coding = replace(self._coding, arrays=arrays, columns=columns)
-        kept = "_by_name" if "_by_name" in vars(self) else "_all"  # a pickle of version 0.1.0 has only the latter
-        written = {"text": _text_of(self._file), "in_full": self._file.abridged_from is None}
+        kept = "_by_name" if "_by_name" in vars(self) else "_in_order"  # a pickle of version 0.1.0 has only the latter
+        written = {
+            "text": _text_of(self._file),
+            "in_full": self._file.abridged_from is None,
+            "_has_origins": self._has_origins,
+        }
         return written | {"_coding": coding, kept: vars(self)[kept], "_iterations": self._iterations}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """The text is parsed again, since syntax trees change between versions. Version 0.1.0 pickled its tree."""
         file = parse(state.pop("text") if "text" in state else _text_of(state["_file"]))
+        if "_all" in state:
+            state["_in_order"] = state.pop("_all")
+        state.setdefault("_has_origins", False)
         vars(self).update(state, _file=in_full(file) if state.pop("in_full", True) else file)
 
     @property
@@ -121,7 +130,9 @@ class Fitted:
     @cached_property
     def _all(self) -> np.ndarray:
         """The kept draws in the order of the joint's coordinates."""
-        return self._by_name.take(np.argsort(by_name(self._joint)), axis=2)
+        if (kept := vars(self).get("_in_order")) is None:
+            kept = self._by_name.take(np.argsort(by_name(self._joint)), axis=2)
+        return kept if self._has_origins else from_zero_origins(self._joint, self._joint.coordinates, kept)
 
     @cached_property
     def _stride(self) -> int:

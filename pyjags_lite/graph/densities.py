@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from pyjags_lite.errors import ModelError
-from pyjags_lite.graph.charts import binding, scalar_chart
+from pyjags_lite.graph.charts import all_bounds, binding, chart_bounds, just_inside, scalar_chart
 from pyjags_lite.graph.constraints import Recast
 from pyjags_lite.graph.inline import Inliner
 from pyjags_lite.graph.nodes import Constraint, Interval, Nodes, support, whole_limits
@@ -81,6 +81,7 @@ class DensityBuilder:
         self.starts: list[Definition] = []
         self.drawn: list[Nodes] = []
         self._jitter = load([graph.jitter], REAL)
+        self.inset = graph.space.slots.reserve(1)
 
     def given(self, nodes: Nodes, observed: bool) -> None:
         """Nodes whose values come from the data, or from an observed sum."""
@@ -101,13 +102,12 @@ class DensityBuilder:
             return self._latent_integer(nodes, law)
         if law.coin:
             return self._latent_coin(nodes, law.valid, *law.coin)
-        bounds = support(law).within(nodes.truncation).within(nodes.censoring)
-        (lower, upper), pinned = binding(bounds, nodes.count), _is_point(nodes.truncation, nodes.count)
+        (lower, upper), pinned = binding(all_bounds(nodes), nodes.count), _is_point(nodes.truncation, nodes.count)
         for rows in split_rows(*label_rows([lower, upper, pinned], nodes.count)):
             if pinned[rows[0]]:
                 self._pin(nodes.take(rows))
             else:
-                self._latent_real(nodes.take(rows), bounds.take(rows), lower[rows[0]], upper[rows[0]])
+                self._latent_real(nodes.take(rows))
         return None
 
     def forward(self, nodes: Nodes) -> None:
@@ -177,17 +177,23 @@ class DensityBuilder:
     def _offer_slots(self, nodes: Nodes) -> np.ndarray:
         return self._space.slots.new(nodes.slots.size).reshape(nodes.slots.shape)
 
-    def _latent_real(self, nodes: Nodes, bounds: Interval, has_lower: bool, has_upper: bool) -> None:
+    def _latent_real(self, nodes: Nodes) -> None:
         law, elements, offered = nodes.law(), nodes.slots[0], self._offer_slots(nodes)
-        chart = scalar_chart(bounds.lower if has_lower else None, bounds.upper if has_upper else None)
+        chart = scalar_chart(*(bounds := chart_bounds(nodes)))
         slots = self._space.slots.new(nodes.count) if chart else elements
         x = u = load(slots, REAL)
         start, typical, extra = load(offered[0]), as_expr(law.typical), as_expr(0)
         if chart:
             x, extra = chart.value(u), chart.log_jacobian(u)
-            start, typical = chart.coordinate(start), chart.coordinate(typical)
+            on_bound = just_inside(bounds, start, load([self.inset])) - chart.origin
+            start, typical = (
+                ops.where(_is_number(on_bound), on_bound, chart.coordinate(start)),
+                chart.coordinate(typical),
+            )
             self._space.steps.append(Definition(elements, x, nodes.span))
-        unbinding = Interval(None if has_lower else bounds.lower, None if has_upper else bounds.upper)
+        unbinding = Interval(
+            *[end if used is None else None for end, used in zip(all_bounds(nodes), bounds, strict=True)]
+        )
         extra += ops.wall(ops.both(law.valid, unbinding.holds(x))) + self._truncation(nodes, law, None)
         self._factor(nodes, law.log_density(x) + extra)
         self._add_free(Free(slots, elements, nodes, offered), start, typical)

@@ -60,6 +60,7 @@ class Joint:
     starts: list[Step]
     forward: list[Nodes]
     sums: list[np.ndarray]  # tables with a column of slots for each sum whose total is given
+    inset: int  # the slot of minus the log of how far inside its bound a start on it is put; NaN drops such a start
 
     @cached_property
     def dependencies(self) -> Dependencies:
@@ -173,7 +174,7 @@ def _build(graph: Graph, conditioned: bool) -> Joint:
     stored = inliner.steps_for([slots for factor in factors for slots in factor.read()])
     needed = inliner.steps_for([slots for step in [*factors, *starts] for slots in step.read()])
     starting = schedule([*starts, *needed], space.slots.size)
-    return Joint(graph, inliner, builder.free, factors, stored, starting, builder.drawn, recast.sums)
+    return Joint(graph, inliner, builder.free, factors, stored, starting, builder.drawn, recast.sums, builder.inset)
 
 
 def _informed(graph: Graph, recast: Recast, dependencies: Dependencies, observed: np.ndarray) -> np.ndarray:

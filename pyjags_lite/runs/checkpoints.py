@@ -28,12 +28,13 @@ from pyjags_lite.errors import DataError, JagsWarning
 from pyjags_lite.formats import read_archive, write_archive
 from pyjags_lite.formats.disk import cannot
 from pyjags_lite.runs import saving
-from pyjags_lite.runs.inherited import parameter_columns
+from pyjags_lite.runs.inherited import inherited_parameters
 from pyjags_lite.runs.runner import Runner, memory_limit
 
 MODEL_FILE, _LOCK_FILE = "model.pjl", "pyjags-lite.lock"
 _FILES = {"draws": "draws", "kept": "parameters"}  # by the field of a Recording
 _UNORDERED = "kept"  # the file of version 0.1.0 in place of "parameters"
+_CONVERTED = "converted"  # takes the place of "parameters" whose meaning has changed
 _START_AFRESH = "Give another path, or delete this one to start afresh."
 
 
@@ -93,6 +94,7 @@ class Checkpoint:
         self._directory, self._seconds = Path(directory), seconds
         self._file = self._directory / MODEL_FILE
         self._run: dict[str, Any] = {}
+        self._files = dict(_FILES)
         self._due = time.monotonic() + seconds
 
     @contextlib.contextmanager
@@ -135,7 +137,7 @@ class Checkpoint:
             origin = start + request.n_burnin
             self.recording = runner.recording(request.names, origin, request.count, request.thin, self._allocate)
         self._run = asdict(request) | {"identity": _identity(runner, request), "start": start, "done": 0}
-        self._run |= {"stride": self.recording.stride, "keeps": True}
+        self._run |= {"stride": self.recording.stride, "keeps": True, "origins": True}
         self._run["checksums"] = {name: [0] * runner.n_chains for name in _FILES.values()}
         self.write()
 
@@ -161,23 +163,27 @@ class Checkpoint:
             self.recording = Recording(monitoring, origin, run["thin"], draws, stride, kept, run["done"])
 
     def _allocate(self, field: str, shape: tuple[int, ...]) -> np.ndarray:
-        return _new_array(self._directory / f"{_FILES[field]}.npy", shape)
+        return _new_array(self._directory / f"{self._files[field]}.npy", shape)
 
     def _kept(self, header: dict[str, Any], arrays: dict[str, np.ndarray], mode: str) -> np.ndarray | None:
         checksums = self._run["checksums"]
-        saved = self._verified(name := _FILES["kept"] if _FILES["kept"] in checksums else _UNORDERED, mode)
+        name = next(name for name in (_CONVERTED, _FILES["kept"], _UNORDERED) if name in checksums)
+        saved, rows = self._verified(name, mode), self._rows(name, self._run["done"])
+        self._files["kept"] = _FILES["kept"] if name == _UNORDERED else name
         if header["chains"]["code"] == saving.code_fingerprint():
             return saved
-        if (columns := parameter_columns(header, arrays, saved.shape[2])) is None:
+        if (inherited := inherited_parameters(header, arrays, done := saved[:, :rows])) is None:
             message = "this version cannot use the checkpoint's parameters, so its draws have no loo() or predict()"
             warnings.warn(message, JagsWarning, 4)
             return None
-        if name != _UNORDERED:
+        self._run["origins"] = True
+        if inherited is done:
             return saved
+        self._files["kept"] = _FILES["kept"] if name == _UNORDERED else _CONVERTED
         with self._writing():  # to a new file, so that the old checkpoint is whole until the next is
             kept = np.empty(saved.shape) if mode == "r" else self._allocate("kept", saved.shape)
-        kept[:] = saved[:, :, columns]
-        checksums[_FILES["kept"]] = [zlib.crc32(rows[: self._rows(name, self._run["done"])]) for rows in kept]
+        kept[:, :rows] = inherited
+        checksums[self._files["kept"]] = [zlib.crc32(chain[:rows]) for chain in kept]
         return kept
 
     def _check_same_run(self, runner: Runner, request: Request) -> None:
@@ -216,7 +222,7 @@ class Checkpoint:
     def write(self) -> None:
         before, done, checksums = self._run["done"], self.recording.count, dict(self._run["checksums"])
         with self._writing():
-            for field, name in _FILES.items():
+            for field, name in self._files.items():
                 if isinstance(array := getattr(self.recording, field), np.memmap):
                     array.flush()
                     new = array[:, self._rows(name, before) : self._rows(name, done)]

@@ -22,7 +22,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from pyjags_lite.graph.charts import binding
+from pyjags_lite.graph.charts import binding, scalar_chart
 from pyjags_lite.graph.densities import REAL, Free
 from pyjags_lite.graph.joint import Joint
 from pyjags_lite.graph.nodes import Interval, Nodes
@@ -246,7 +246,8 @@ def _priors(joint: Joint, free: Free) -> Iterator[_Prior]:
         for part in joint.inliner.inline([Definition(np.arange(len(rows)), first)]):
             centre, tightness = _PRIORS[name](part.expr, *[inline(take(other, part.slots)) for other in others])
             if bounds.ends:
-                centre, tightness = _between(bounds.take(part.slots), centre, tightness)
+                centre, tightness = _between(own := bounds.take(part.slots), centre, tightness)
+                centre -= chart.origin if (chart := scalar_chart(*own)) else 0
             yield _Prior(nodes.variable.name, free.slots[None, part.slots], [centre], [[tightness]], name in _BY_SHAPE)
 
 
