@@ -49,8 +49,9 @@ def _is_certain(joint: Joint, factor: Factor, row: int) -> bool:
         if np.isinf(x).any() or (one.is_count and not one.limits()[0, 0] <= x[0, 0] <= one.limits()[1, 0]):
             return True
     expr = take(factor.expr, np.array([row]))
-    constant = split_terms(expr, unknown_nodes(expr)).get(ONE)
-    return constant is not None and constant.value == -np.inf
+    terms = split_terms(expr, unknown_nodes(expr))
+    constant = terms.pop(ONE, None)  # in -Inf * (1 - x), another term can cancel it
+    return constant is not None and constant.value == -np.inf and all(c.value != np.inf for c in terms.values())
 
 
 def _rows_in(joint: Joint, faults: np.ndarray) -> list[tuple[Factor, int]]:

@@ -38,7 +38,9 @@ class Monitoring:
         self._joint, variables = joint, joint.graph.variables
         defaults = default_positions(joint) if names is None else {}
         self.monitors: list[Monitor] = []
-        columns = []
+        columns, moved = [], np.zeros(joint.graph.space.slots.size, bool)
+        for free in joint.free:
+            moved[free.elements] = free.limits is None
         for text in sorted({re.sub(r"\s", "", name) for name in (defaults if names is None else names)}):
             if text == "deviance" and text not in variables:
                 self.monitors.append(Monitor(text, text, (), np.zeros(1, np.intp)))
@@ -51,7 +53,9 @@ class Monitoring:
             fitting = tuple(
                 found if found and len(found) == extent else None for found, extent in zip(named, shape, strict=True)
             )
-            self.monitors.append(Monitor(text, variable.name, shape, positions, fitting))
+            self.monitors.append(
+                Monitor(text, variable.name, shape, positions, fitting, moved[variable.first + positions])
+            )
             columns.append(variable.first + positions)
         if not columns:
             raise JagsError(

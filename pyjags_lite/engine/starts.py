@@ -17,12 +17,16 @@ from pyjags_lite.native.definitions import RoutineCall, slots_read
 from pyjags_lite.native.evaluate import Evaluation
 from pyjags_lite.native.memory import State
 from pyjags_lite.samplers.repair import Repair
+from pyjags_lite.samplers.ties.equalities import refuse_equalities
+from pyjags_lite.samplers.ties.finding import Ties, find_ties
+from pyjags_lite.samplers.ties.solving import solve_equations
 from pyjags_lite.symbolic import ops
 
 # How far to stray from typical values, on the unconstrained scale. Badly scaled covariates need the small ones.
 _JITTERS = (0.5, 0.03, 0.001, 1e-5)
 _LOCATION_FAMILIES = ("dnorm", "dt", "dlogis", "ddexp", "dlnorm", "dmnorm", "dmnorm.vcov", "dmt", "dnormmix")
 _PATIENCE, _SWEEPS_AT_A_TIME = 30, 20
+_INSET, _PROBED_INSETS = 21.0, (100.0, 110.0)  # minus the logs of distances from a bound
 _HOMING_SWEEPS = 40  # a count left in the hundreds would drag the first climb far along a ridge
 
 
@@ -40,6 +44,9 @@ class Starter:
         slots = np.concatenate([joint.coordinates[:0], *[factor.slots for factor in joint.factors]])
         self._written = np.concatenate([slots, *[step.written for step in joint.starts]])
         self._terms, self._fixed_terms = slots[moves[slots]], slots[~moves[slots]]
+        charted = [free.elements[free.slots != free.elements] for free in joint.free]
+        self._charted = np.concatenate([joint.coordinates[:0], *charted])
+        self._has_room = False
         self._warned: set[str] = set()
 
     def start(self, state: State, offered: np.ndarray, generator: np.random.Generator) -> None:
@@ -48,6 +55,9 @@ class Starter:
         wanted = self._with_locations(offered, generator) if self._mixtures else offered
         for free in joint.free:
             state.values[free.offered] = wanted[free.nodes.slots]
+        state.values[joint.inset] = np.nan
+        if not np.isnan(offered[self._charted]).all() and self._can_start_on_bounds(state):
+            state.values[joint.inset] = _INSET
         best = self._attempt(state, _JITTERS[0], generator)
         for jitter in _JITTERS[1:]:
             attempt = self._attempt(state, jitter, generator)
@@ -58,7 +68,27 @@ class Starter:
         state.values[self._written] = best.values
         if best.faults:
             self._repair(state, offered)
+        if not self._has_room:
+            refuse_equalities(joint, state)
+            self._has_room = True
         self._warn(state, offered)
+
+    def _can_start_on_bounds(self, state: State) -> bool:
+        """Whether some given values are on their bounds, and the density has a limit there that is not zero.
+
+        No coordinate reaches a bound. On the way to one, only the Jacobians may keep changing the log density.
+        """
+        joint, attempts, points = self._joint, [], []
+        for inset in (*_PROBED_INSETS, np.nan):
+            state.values[joint.inset] = inset
+            attempts.append(self._attempt(state, _JITTERS[-1], np.random.default_rng(0)))
+            points.append(state.values[joint.coordinates])
+            if len(points) == 2 and np.array_equal(*points):
+                return False
+        state.values[joint.inset] = np.nan
+        near, nearer, elsewhere = attempts
+        unexplained = nearer.cost - near.cost - abs(points[1] - points[0]).sum()
+        return nearer.faults <= elsewhere.faults and abs(unexplained) < 0.1 + 1e-12 * abs(near.cost)
 
     def _attempt(self, state: State, jitter: float, generator: np.random.Generator) -> _Attempt:
         state.values[self._graph.jitter] = jitter
@@ -75,10 +105,18 @@ class Starter:
     def _repairs(self) -> list[Repair]:
         return [Repair(self._joint, free) for free in self._joint.free]
 
+    @cached_property
+    def _ties(self) -> Ties | None:
+        return find_ties(self._joint, [free for free in self._joint.free if free.limits is not None])
+
     def _repair(self, state: State, offered: np.ndarray) -> None:
         """Move latent counts first, then other nodes, and what the user gave only as a last resort."""
         if error := impossible_data(self._joint, state, self._faults(state)):
             raise error
+        if self._ties:
+            solve_equations(self._joint, self._ties, state, offered, untied=False)
+            if not len(self._faults(state)):
+                return
         repairs = self._repairs
         state.grow()
         for repair in repairs:
@@ -95,6 +133,9 @@ class Starter:
                 repair.sweep(state, homing=True)
             if not len(faults_left := self._faults(state)):
                 return
+            if self._ties and not discrete_only and spare_offered:  # a lone total is seldom beyond the search
+                solve_equations(self._joint, self._ties, state, offered, untied=True)
+        refuse_equalities(self._joint, state)
         raise no_start_found(self._joint, state, faults_left)
 
     def _warn(self, state: State, offered: np.ndarray) -> None:

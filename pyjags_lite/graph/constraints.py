@@ -112,14 +112,15 @@ class Recast:
         eligible = (latent & ~determined & ~used & once)[terms]
         eligible &= real[terms] | ~real[terms].any(axis=0)  # a count cannot make up for a continuous term's move
         random = np.isnan(self._space.slots.image[terms]) & ~determined[terms]
-        if (stuck := random.any(axis=0) & ~eligible.any(axis=0)).any():
+        # A sum of counts that determines none of them stays a condition, which tied moves keep.
+        if (stuck := (random & real[terms]).any(axis=0) & ~eligible.any(axis=0)).any():
             name = self._graph.variables.name_of(int(constraint.slots[stuck.argmax()]))
-            cure = "One of its terms must be an unobserved stochastic node that is in no other observed sum."
+            cure = "One of its continuous terms must be an unobserved stochastic node that is in no other observed sum."
             raise ModelError(
                 f"no sampler can keep the observed sum {name} while moving its terms", constraint.span, cure
             )
         rows = eligible.any(axis=0).nonzero()[0]
-        holds = abs(constraint.result - observed) <= _MATCH * (1 + abs(observed))
+        holds = abs(constraint.result - observed) <= ops.minimum(_MATCH * (1 + abs(observed)), 0.5)
         self.conditions.append((constraint, data(eligible.any(axis=0)) | holds))
         self.sums.append(terms)
         self._spoken_for[terms[terms < len(self._spoken_for)]] = True

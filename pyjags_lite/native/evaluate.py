@@ -28,6 +28,11 @@ def _draw(node: Expr, parameters: list[np.ndarray], rows: int, generator: np.ran
     return np.where(valid, getattr(generator, name.replace("standard_uniform", "random"))(*safe, size=rows), np.nan)
 
 
+def picked_values(pick: Expr, first: np.ndarray, offset: np.ndarray, values: np.ndarray) -> np.ndarray:
+    inside = (offset >= 0) & (offset <= pick.tag.last) & (offset == np.floor(offset))
+    return values[np.where(inside, first + offset, NAN_SLOT).astype(np.intp)]
+
+
 def node_values(
     nodes: Sequence[Expr], values: np.ndarray, rows: int = 1, generator: Any = None, part: slice = slice(None)
 ) -> dict[Expr, np.ndarray]:
@@ -41,9 +46,7 @@ def node_values(
             elif ops.is_random(node):
                 found[node] = _draw(node, arguments, rows, generator)
             elif node.op is ops.pick:
-                first, offset = arguments
-                inside = (offset >= 0) & (offset <= node.tag.last) & (offset == np.floor(offset))
-                found[node] = values[np.where(inside, first + offset, NAN_SLOT).astype(np.intp)]
+                found[node] = picked_values(node, arguments[0], arguments[1], values)
             else:
                 entries = node.array[part] if node.rows > 1 else node.array
                 found[node] = entries if node.known else values[entries]

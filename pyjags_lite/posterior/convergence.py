@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING
@@ -11,6 +12,7 @@ import numpy as np
 
 from pyjags_lite.errors import JagsError, listed
 from pyjags_lite.posterior.diagnostics import MIN_DRAWS
+from pyjags_lite.posterior.monitor import Monitor
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,7 +23,7 @@ _FAR_APART = 1.1  # above this R-hat, more iterations alone seldom help
 
 @dataclass(frozen=True, repr=False)
 class Convergence:
-    """True when every column that varies meets the targets. Prints as advice."""
+    """True when every column that varies meets the targets, and no continuous node is stuck. Prints as advice."""
 
     converged: bool
     max_r_hat: float
@@ -36,7 +38,9 @@ class Convergence:
         return self.message
 
 
-def judge(summary: pd.DataFrame, n_chains: int, n_draws: int, ess: float, r_hat: float) -> Convergence:
+def judge(
+    summary: pd.DataFrame, monitors: Sequence[Monitor], n_chains: int, n_draws: int, ess: float, r_hat: float
+) -> Convergence:
     """Hold a summary table to a least effective sample size and a greatest R-hat."""
     for name, target, least in ("ess", ess, 0), ("r_hat", r_hat, 1):
         if not (isinstance(target, Real) and float(target) >= least):
@@ -45,6 +49,13 @@ def judge(summary: pd.DataFrame, n_chains: int, n_draws: int, ess: float, r_hat:
         return Convergence(False, math.nan, math.nan, (), "Too few draws to judge convergence. Raise n_iter.")
 
     not_finite, constant = summary["ess_bulk"].isna(), summary["sd"] == 0
+    marks = [np.zeros(len(m.positions), bool) if m.continuous is None else m.continuous for m in monitors]
+    if stuck := tuple(summary.index[constant & np.concatenate([np.zeros(0, bool), *marks])]):
+        message = (
+            f"Not converged: {listed(stuck)} never moved, though continuous. Look for a constraint that leaves no "
+            "room, or a precision too large for the digits of a double."
+        )
+        return Convergence(False, math.nan, math.nan, stuck, message)
     notes = [
         f"{what}, so not judged: {listed(summary.index[which])}."
         for what, which in (("Constant", constant), ("Infinite or NaN in some draws", not_finite))

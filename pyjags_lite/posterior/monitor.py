@@ -15,6 +15,7 @@ class Monitor:
     shape: tuple[int, ...]  # of the whole variable; () for a scalar
     positions: np.ndarray  # of its columns in the variable, counted from 0, first index fastest
     labels: tuple[tuple[str, ...] | None, ...] = ()  # for each dimension, the data's category labels
+    continuous: np.ndarray | None = None  # marks the columns of continuous nodes that samplers move
 
     def column_names(self) -> list[str]:
         """coda's names: a whole variable with one element has no subscript."""

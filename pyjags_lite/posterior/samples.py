@@ -156,7 +156,7 @@ class Samples:
 
     def convergence(self, ess: float = 400, r_hat: float = 1.01) -> Convergence:
         """Whether every column has at least ``ess`` effective draws and at most ``r_hat``, and what to do if not."""
-        return judge(self.summary(), self.n_chains, self.n_draws, ess, r_hat)
+        return judge(self.summary(), self.monitors, self.n_chains, self.n_draws, ess, r_hat)
 
     def loo(self, response: str | None = None, conditional: bool = False) -> criteria.Loo:
         """Leave-one-out cross-validation by Pareto smoothed importance sampling, over one response or all.

@@ -20,6 +20,7 @@ from pyjags_lite.samplers.gradient.wide_counts import occasional
 from pyjags_lite.samplers.normal import normal_block
 from pyjags_lite.samplers.summed import Summed
 from pyjags_lite.samplers.sums import abundance, summing
+from pyjags_lite.samplers.ties import tied_moves
 from pyjags_lite.samplers.update import Declined, Update
 from pyjags_lite.symbolic.batches import number_distinct, split_rows
 
@@ -53,7 +54,8 @@ def _exchanges(joint: Joint) -> list[Update]:
 
 def plain_updates(joint: Joint) -> list[Update]:
     """A sweep that leaves the model as written, and uses no gradients."""
-    return gibbs_updates(joint, joint.free) + _exchanges(joint)
+    tied = tied_moves.propose(joint, [free for free in joint.free if free.limits is not None])
+    return gibbs_updates(joint, _without(joint.free, tied.bound)) + _exchanges(joint) + tied.updates
 
 
 def _without(groups: Iterable[Free], excluded: np.ndarray) -> list[Free]:
@@ -140,8 +142,10 @@ def automatic_updates(joint: Joint, wide_counts: Sequence[int]) -> list[Update]:
         updates = gibbs_updates(joint, _without(block, ~shaken), only_conjugate=True)
         block = _without(block, _marked(joint, _moved_by(updates)))
     planned = _marked(joint, [*block, *counts, *summed.free, *_moved_by(updates)])
-    updates += gibbs_updates(joint, [*_without(joint.free, planned), *summed.ceilings])
-    updates = _paired(joint, updates) + _exchanges(joint) + list(map(occasional, gibbs_updates(joint, counts)))
+    tied = tied_moves.propose(joint, _without(discrete, _marked(joint, summed.free)))
+    updates += gibbs_updates(joint, [*_without(_without(joint.free, planned), tied.bound), *summed.ceilings])
+    updates = _paired(joint, updates) + _exchanges(joint) + tied.updates
+    updates += list(map(occasional, gibbs_updates(joint, counts)))
     summed = _or_else(normal_block.propose(joint, block, summed), summed)
     block = _without(block, _marked(joint, summed.free))
     if block or counts or summed.free:

@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from judge import ess
+from sampler_harness import Calibration
 from scipy import stats
 
 from pyjags_lite import jags_model
+from pyjags_lite.samplers import planner
 
 MODELS = {
     "multinomial": "x[1:4] ~ dmulti(rate, 30)",
@@ -28,6 +30,21 @@ def test_the_others_are_multinomial_when_one_count_is_pinned(prior, samplers):
             below = (x[..., k] <= cut).astype(float)
             assert ess(below) > 2000
             assert abs(below.mean() - exact.cdf(cut)) < 5 * below.std() / np.sqrt(ess(below))
+
+
+def counts_with_a_total(g, n):
+    rate = g.gamma(3, 1, n)
+    x = g.poisson(rate[:, None] * [1, 2, 0.5, 1])
+    return {"rate": rate, "x": x}, {"total": x.sum(axis=1), "y": g.normal(x[:, :2], 2), "w": [1, 2, 0.5, 1]}
+
+
+@pytest.mark.parametrize("samplers", ["auto", "gibbs"])
+def test_ranks_are_uniform_when_exchanges_do_most_of_the_moving(samplers, monkeypatch):
+    exchanges = planner._exchanges
+    monkeypatch.setattr(planner, "_exchanges", lambda joint: 10 * exchanges(joint))
+    code = """rate[r] ~ dgamma(3, 1)  for (k in 1:4) { x[r, k] ~ dpois(rate[r] * w[k]) }  total[r] ~ sum(x[r, ])
+    for (k in 1:2) { y[r, k] ~ dnorm(x[r, k], 0.25) }"""
+    Calibration(code, counts_with_a_total, "exchange", "exchange", replicates=1500).check(samplers)
 
 
 def test_gradient_chains_cross_a_valley_of_zero_density():

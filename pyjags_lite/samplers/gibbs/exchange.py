@@ -12,9 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyjags_lite.graph.joint import Joint
-from pyjags_lite.native.emit import Write
 from pyjags_lite.native.numba_cache import native
-from pyjags_lite.native.program import Program, Statement
 from pyjags_lite.native.runtime import (
     Packed,
     Pointer,
@@ -30,7 +28,6 @@ from pyjags_lite.native.runtime import (
 )
 from pyjags_lite.samplers.gibbs.neighbourhood import Units
 from pyjags_lite.samplers.update import Declined, Update
-from pyjags_lite.symbolic import load, take
 
 
 class _Plan(NamedTuple):
@@ -58,13 +55,9 @@ def propose(joint: Joint, terms: np.ndarray) -> Update | Declined:
         return Declined("no sum has two free counts")
     units, count = Units(joint, members, sizes, groups[0].nodes), len(sizes)
     work = joint.graph.space.slots.reserve(5 * count, 0)
-    body = units.refresh()
-    for factor, rows, owners in units.factors:
-        write = Write(load(work + owners), take(factor.expr, rows), adds=True)
-        body.append(Statement(len(rows), [write], units.top, units.stage_of(owners)))
     spans = np.column_stack([sizes.cumsum() - sizes, sizes.cumsum()])[units.order]
     tables = (units.bounds, spans, members.astype(np.int32), limits[members])
-    plan = _Plan(count, units.stages, *tables, sizes.max() - 1, work, Program(body, units.stages))
+    plan = _Plan(count, units.stages, *tables, sizes.max() - 1, work, units.log_densities(work))
     moved = [free.take(np.isin(free.slots, members).nonzero()[0]) for free in groups]
     return Update(
         "exchange", "their total is fixed, so amounts also pass between pairs of them", moved, update, Packed(plan)

@@ -11,9 +11,11 @@ from pyjags_lite.graph.densities import Free
 from pyjags_lite.graph.joint import Joint
 from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.native.dependencies import level_after
+from pyjags_lite.native.emit import Write
 from pyjags_lite.native.memory import sparse_zeros
 from pyjags_lite.native.numba_cache import native
-from pyjags_lite.native.program import Instruction
+from pyjags_lite.native.program import Instruction, Program, Statement
+from pyjags_lite.symbolic import load, take
 from pyjags_lite.symbolic.batches import number_distinct, split_rows
 
 _MOST_PAIRS = 200_000_000
@@ -143,6 +145,14 @@ class Units:
     def refresh(self) -> list[Instruction]:
         """Recompute the stored values that a stage's nodes affect."""
         return [step.take(rows).instruction(self.stage_of(nodes)) for step, rows, nodes in self.stored]
+
+    def log_densities(self, first: int) -> Program:
+        """Refresh, and add the factors that each unit affects to a slot of its own, from ``first`` on."""
+        body = self.refresh()
+        for factor, rows, owners in self.factors:
+            write = Write(load(first + owners), take(factor.expr, rows), adds=True)
+            body.append(Statement(len(rows), [write], self.top, self.stage_of(owners)))
+        return Program(body, self.stages)
 
 
 class Neighbourhood(Units):
