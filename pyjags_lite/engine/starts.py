@@ -20,6 +20,7 @@ from pyjags_lite.samplers.repair import Repair
 from pyjags_lite.samplers.ties.equalities import refuse_equalities
 from pyjags_lite.samplers.ties.finding import Ties, find_ties
 from pyjags_lite.samplers.ties.solving import solve_equations
+from pyjags_lite.samplers.ties.thresholds import refuse_thresholds
 from pyjags_lite.symbolic import ops
 
 # How far to stray from typical values, on the unconstrained scale. Badly scaled covariates need the small ones.
@@ -70,6 +71,7 @@ class Starter:
             self._repair(state, offered)
         if not self._has_room:
             refuse_equalities(joint, state)
+            refuse_thresholds(joint, state)
             self._has_room = True
         self._warn(state, offered)
 

@@ -93,6 +93,17 @@ def test_two_rows_and_one_column_of_a_small_table(samplers):
     check_table(code, start, samplers, {"x": start}, rates=np.full((2, 2), 5.0))
 
 
+@pytest.mark.parametrize(
+    ("each", "whole"),
+    [("{} == {}", "prod(ok)"), ("equals({}, {})", "sum(ok) == 2 * n"), ("abs({} - {})", "equals(sum(ok), 0)")],
+)
+def test_one_observation_for_all_the_margins_of_a_permutation(each, whole):
+    code = f"""model {{ one ~ dbern({whole})  for (i in 1:n) {{ for (j in 1:n) {{ x[i, j] ~ dbern(0.5) }}
+      ok[i, 1] <- {each.format("sum(x[i, ])", 1)}  ok[i, 2] <- {each.format("sum(x[, i])", 1)} }} }}"""
+    x = jags_model(code, {"one": 1, "n": 9}, {"x": np.eye(9)}, n_chains=2, seed=1).sample("x", 4000)["x"]
+    assert_mean("the trace", np.trace(x, axis1=2, axis2=3), 1, 1, 200)
+
+
 def test_a_large_table_of_large_counts_starts_and_mixes():
     """Under independence, a cell is hypergeometric."""
     start = np.random.default_rng(1).poisson(400, (6, 20))
@@ -155,7 +166,7 @@ def test_other_conditions(name, samplers):
     assert_enumerated(model.sample("x", 20_000)["x"], values, log_prior(values).sum(axis=1))
 
 
-@pytest.mark.parametrize("copy", ["b ~ dbern(a)", "b1 ~ dcat(same[a + 1, ])  b <- b1 - 1"])
+@pytest.mark.parametrize("copy", ["b ~ dbern(a)", "b1 ~ dcat(same[a + 1, ])  b <- b1 - 1", "b ~ dpois(1) T(a, a)"])
 def test_a_node_that_copies_another(copy):
     code = f"a ~ dbern(0.3)  {copy}  y ~ dbern(0.2 + 0.4 * b)"
     a = fit(code, {"y": 1, "same": np.eye(2)}, "gibbs", "tied moves").sample("a", 5000)["a"]
@@ -211,6 +222,7 @@ NORMALS = "a ~ dnorm(0, 1)  b ~ dgamma(2, 2)\n"
     [
         "one ~ dbern(a == b)",
         "one ~ dbern(equals(a + b, 2))",
+        "one ~ dbern(equals(pow(a - b, 2), 0))",
         "one ~ dbern(1 - (a * b != 1))",
         "one ~ dbern(step(a - b) * step(b - a))",
         "one ~ dsum(a / 2, b / 2)",
@@ -219,6 +231,15 @@ NORMALS = "a ~ dnorm(0, 1)  b ~ dgamma(2, 2)\n"
 def test_an_equality_of_continuous_nodes_is_refused(tie, inits):
     with pytest.raises(JagsError, match=r"line 2: no sampler can move a, b .* one demands[\s\S]*Solve it"):
         jags_model(f"model {{ {NORMALS} {tie} }}", {"one": 1}, inits, seed=1)
+
+
+@pytest.mark.parametrize("tie", ["z ~ dbern(step(a))", "z ~ dbern(0.5)  one ~ dbern(z == (a > 0))"])
+def test_a_node_that_follows_a_threshold_is_refused_unless_it_has_one_value(tie):
+    code = f"a ~ dnorm(0, 1)  {tie}  y ~ dbern(0.5 * z)"
+    with pytest.raises(JagsError, match=r"no sampler can move z[\s\S]*Define z with <-"):
+        fit(code, {"one": 1, "y": 0}, "auto")
+    a = fit(code, {"one": 1, "y": 1}, "auto").sample("a", 4000)["a"]
+    assert_mean("a", a, np.sqrt(2 / np.pi), 1 - 2 / np.pi, 500)
 
 
 def test_an_equality_that_leaves_room_is_not():

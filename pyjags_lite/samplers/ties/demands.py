@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pyjags_lite.graph.densities import Factor
-from pyjags_lite.graph.nodes import Constraint
+from pyjags_lite.graph.nodes import Constraint, Nodes
 from pyjags_lite.native.evaluate import picked_values
 from pyjags_lite.symbolic import INF, Expr, ops, take, walk
+from pyjags_lite.symbolic.expr import LOAD
 
 _COMPARISONS = (ops.less, ops.at_most, ops.equal)
 _EQUAL_WITHIN = 1e-12
@@ -19,7 +20,7 @@ _PROHIBITIVE = 20.0  # a loss of log density that no update of one node will tak
 
 
 class Kind(IntEnum):
-    SUPPORT = 0  # the form is at least zero, by the support of an observation's law
+    SUPPORT = 0  # the form is at least zero, by the support of an observation's law or by a truncation
     BOUND = 1  # the same, by a comparison that the model makes
     BAND = 2  # it stays near zero, or between limits
     EXACT = 3  # it is zero
@@ -73,18 +74,46 @@ def _negated(node: Expr) -> Expr | None:
     return node.args[0] if is_test else None
 
 
-def demands(factor: Factor, image: np.ndarray, matters: Callable[[Expr], bool]) -> Iterator[Demand]:
-    """The factor's demands on those forms that ``matters`` accepts."""
+def _held_near_zero(comparison: Expr) -> Expr | None:
+    """The x of |x| < c, where the simplifier drops the bars from an x that cannot be negative."""
+    size, limit = comparison.args
+    if limit.known and size.op is ops.absolute:
+        return size.args[0]
+    return size if limit.known and size.facts.low >= 0 and limit.facts.high <= _EQUAL_WITHIN else None
+
+
+def compared_in(expr: Expr) -> Iterator[Expr]:
+    """The differences that an expression tests, or measures the size of."""
+    for node in walk([expr]):
+        if node.op in (ops.square, ops.absolute):
+            yield node.args[0]
+        elif node.op in _COMPARISONS:
+            yield node.args[1] - node.args[0]
+
+
+def tests_an_equality(expr: Expr) -> bool:
+    """One comparison for equality, or two that may amount to it."""
+    tests = [_tested(node) for node in walk([expr]) if node.op is ops.abrupt]
+    return len(tests) > 1 or any(t.op is ops.equal or (t.args and t.args[0].op is ops.absolute) for t in tests)
+
+
+def demands(
+    factor: Factor, image: np.ndarray, matters: Callable[[Expr], bool], tested: np.ndarray | None = None
+) -> Iterator[Demand]:
+    """The factor's demands on the forms that ``matters`` accepts. ``tested`` marks slots that hold a test's result."""
     nodes, constraint = walk([factor.expr]), factor.origin if isinstance(factor.origin, Constraint) else None
     written = {_tested(node) for node in nodes if node.op is ops.abrupt}
-    certain: Certain | None = None
+    origin, certain = factor.origin, None
+    bounded = factor.observed or (isinstance(origin, Nodes) and len(origin.truncation.ends + origin.censoring.ends) > 1)
     for node in nodes:
-        if node.op in _COMPARISONS and _negated(node) is None and (factor.observed or node in written):
+        if node.op in _COMPARISONS and _negated(node) is None and (bounded or node in written):
             trial, form = node, node.args[1] - node.args[0]
         elif node.op in (ops.square, ops.absolute) and factor.observed and not node.facts.continuous:
             trial, form = node, node.args[0]  # as in a normal density of huge precision
         elif node.op is ops.mul and node.args[0].known and node.args[0].facts.low == -INF:
             trial = form = node.args[1]  # as in a binomial density with a probability of 1
+        elif node.op is LOAD and tested is not None and factor.observed and tested[node.array].any():
+            trial = form = node
         else:
             continue
         if not matters(form):
@@ -95,13 +124,14 @@ def demands(factor: Factor, image: np.ndarray, matters: Callable[[Expr], bool]) 
         with np.errstate(invalid="ignore"):
             stiff = (abs(on - off) > _PROHIBITIVE) & ~needs_on & ~needs_off
         found = [(form, Kind.BAND, stiff)]
-        if node.op not in _COMPARISONS:
+        if node.op is LOAD:
+            found.append((form, Kind.BAND, needs_on | needs_off))
+        elif node.op not in _COMPARISONS:
             found.append((form, Kind.EXACT if node.op is ops.mul else Kind.BAND, needs_off))
         elif node.op is ops.equal:
             found += [(form, Kind.EXACT, needs_on), (form, Kind.BOUND, needs_off & (not form.facts.continuous))]
-        elif node.args[0].op is ops.absolute and node.args[1].known:
+        elif (inner := _held_near_zero(node)) is not None:
             exact = node.args[1].facts.high <= _EQUAL_WITHIN or (constraint is not None and constraint.is_sum)
-            inner = node.args[0].args[0]
             found = [(inner, Kind.BAND, stiff), (inner, Kind.EXACT if exact else Kind.BAND, needs_on)]
             found.append((form, Kind.BOUND, needs_off & (not form.facts.continuous)))
         elif constraint and node not in written:  # the cuts of dinterval

@@ -9,8 +9,8 @@ import numpy as np
 
 from pyjags_lite.graph.densities import Factor, Free
 from pyjags_lite.graph.joint import Joint
-from pyjags_lite.native.definitions import slots_read
-from pyjags_lite.samplers.ties.demands import Certain, Demand, Kind, demands
+from pyjags_lite.native.definitions import Definition, slots_read
+from pyjags_lite.samplers.ties.demands import Certain, Demand, Kind, compared_in, demands, tests_an_equality
 from pyjags_lite.samplers.ties.forms import Sparse, linear_forms, row_numbers, rows_with
 from pyjags_lite.symbolic import INF, Expr, load, ops, take, walk
 from pyjags_lite.symbolic.derivative import reads_state
@@ -68,16 +68,20 @@ def find_ties(joint: Joint, groups: Sequence[Free]) -> Ties | None:
     limits = np.full((2, len(image)), np.nan)
     for free in joint.free:
         limits[:, free.slots] = np.nan if free.limits is None else free.limits
+    tests = [s.slots for s in joint.stored if isinstance(s, Definition) and tests_an_equality(s.expr)]
+    tested = joint.dependencies.descendants(*tests)
     found: list[Demand] = []
     for factor in joint.factors:
         if below[factor.slots].any():
-            found += [*demands(factor, image, matters), *_knots(factor, image, limits, below)]
+            found += [*demands(factor, image, matters, tested), *_knots(factor, image, limits, below)]
     terms = np.unique(np.concatenate([np.zeros(0, int), *[table.ravel() for table in joint.sums]]))
     terms = terms[np.isnan(image[terms]) & ~np.isin(terms, joint.coordinates)]
     if not len(terms) and not any(_has_several_nodes(demand.form, limits) for demand in found):
         return None
-    exprs = [(demand.form, len(demand.rows)) for demand in found] + ([(load(terms), len(terms))] if len(terms) else [])
-    kinds = np.repeat([*[demand.kind for demand in found], LEFT_OVER][: len(exprs)], [rows for _, rows in exprs])
+    listed = [(demand.form, len(demand.rows), int(demand.kind)) for demand in found]
+    listed += [(form, rows, Kind.BAND) for form, rows in _within(joint, found) if matters(form)]
+    listed += [(load(terms), len(terms), LEFT_OVER)] if len(terms) else []
+    exprs, kinds = [row[:2] for row in listed], np.repeat([row[2] for row in listed], [row[1] for row in listed])
     forms = linear_forms(joint, exprs)
     continuous = np.isnan(limits[0, forms.indices])
     linear = rows_with(forms, continuous | np.isnan(forms.data)) == 0
@@ -88,6 +92,14 @@ def find_ties(joint: Joint, groups: Sequence[Free]) -> Ties | None:
     forms.data[(kinds == Kind.SUPPORT)[row_numbers(forms)]] = 0  # most counts have such a bound, and it leaves room
     forms.eliminate_zeros()
     return Ties(exprs, forms, kinds, linear, terms, limits)
+
+
+def _within(joint: Joint, found: list[Demand]) -> list[tuple[Expr, int]]:
+    """What the demands compare on the way. If all of several tests must pass, moves should keep each difference."""
+    roots = [Definition(demand.rows, demand.form) for demand in found if demand.kind >= Kind.BOUND]
+    steps = joint.inliner.steps_for([slots for root in roots for slots in root.read()]) if roots else []
+    definitions = [step for step in [*roots, *steps] if isinstance(step, Definition)]
+    return [(form, form.rows) for step in definitions for form in compared_in(step.expr)]
 
 
 def _has_several_nodes(form: Expr, limits: np.ndarray) -> bool:

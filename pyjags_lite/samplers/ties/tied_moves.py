@@ -35,7 +35,7 @@ from pyjags_lite.samplers.ties.finding import LEFT_OVER, Ties, find_ties
 from pyjags_lite.samplers.ties.lattice import Vector, in_whole_numbers, keeping, with_short_sums
 from pyjags_lite.samplers.update import Update
 
-_MOST_TRIES, _TRIES_IF_CURVED, _TRIES_IF_LOOSE = 64, 12, 3  # in a sweep
+_MOST_TRIES, _TRIES_IF_CURVED, _TRIES_IF_LOOSE = 128, 12, 3  # in a sweep
 _SEARCHES_FOR_EACH, _MOST_SEARCHES = 300, 30_000  # for short vectors
 _LONGEST_STRIDE = 1e9
 
@@ -81,7 +81,7 @@ def _vectors(
         elif kinds[row] == LEFT_OVER:
             for place, coefficient in form.items():
                 basis[place][len(members) + row] = coefficient
-        else:
+        elif len(form) > 1 or kinds[row] == Kind.EXACT:
             whole[kinds[row]].append(form)
     vectors: list[Vector] = []
     tries = _TRIES_IF_LOOSE
@@ -91,7 +91,7 @@ def _vectors(
             basis = keeping(basis, whole[kind])
             vectors += with_short_sums(basis, min(_SEARCHES_FOR_EACH * len(basis), _MOST_SEARCHES // (1 + len(made))))
     if whole[Kind.EXACT] or whole[Kind.BAND] or (kinds == LEFT_OVER).any():
-        tries = min(len(members), _MOST_TRIES)
+        tries = min(2 * len(members), _MOST_TRIES)
     vectors = [{place: entry for place, entry in vector.items() if place < len(members)} for vector in vectors]
     bound = np.array(sorted({place for form in whole[Kind.EXACT] for place in form}), np.intp)
     made[key] = len(made), sorted(vectors, key=min), bound, max(tries, _TRIES_IF_CURVED * curved)
