@@ -52,18 +52,18 @@ def test_the_sum_in_logs_has_the_same_gradient(monkeypatch):
 
 @pytest.mark.filterwarnings("error")
 def test_a_count_with_hundreds_of_surveys():
-    """The ratio of successive terms is a product of 51^300 and about 0.02^300."""
-    y = np.tile([50, 50, 49], 100)
-    code = "p ~ dbeta(9800, 200)  n ~ dpois(50)  for (j in 1:300) { y[j] ~ dbin(p, n) }"
+    """The ratio of successive terms is a product of 51^400 and 0.1^400, and the first term is not the largest."""
+    code = "p ~ dbeta(9e6, 1e6)  n ~ dpois(50)  for (j in 1:400) { y[j] ~ dbin(p, n) }"
 
     def log_density(p, n):
-        surveys = 200 * stats.binom.logpmf(50, n, p) + 100 * stats.binom.logpmf(49, n, p)
-        return stats.beta.logpdf(p, 9800, 200) + stats.poisson.logpmf(n, 50) + surveys
+        return stats.beta.logpdf(p, 9e6, 1e6) + stats.poisson.logpmf(n, 50) + 400 * stats.binom.logpmf(50, n, p)
 
-    case = Exact(code, {"y": y}, {"p": between(0.96, 0.995), "n": np.arange(50, 56)}, log_density)
-    name, points, weights = next(case.marginals())
-    draws = fit(code, {"y": y}, "auto", "tail that can be bounded").sample("p", 4000)["p"]
-    assert_mean(name, draws, weights @ points, weights @ points**2 - (weights @ points) ** 2, 500)
+    axes = {"p": between(0.899, 0.901), "n": np.arange(50, 62)}
+    marginals = Exact(code, {}, axes, log_density).marginals()
+    samples = fit(code, {"y": np.full(400, 50)}, "auto", "tail that can be bounded").sample(["p", "n"], 4000)
+    for name, points, weights in marginals:
+        mean = weights @ points
+        assert_mean(name, samples[name], mean, max(weights @ (points - mean) ** 2, 1e-12), 500)
 
 
 def test_enumeration_between_hopeless_values():

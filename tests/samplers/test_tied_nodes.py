@@ -187,18 +187,18 @@ def test_nodes_that_can_move_alone_get_no_tied_moves(code):
 
 
 def tables(g, n):
-    odds = g.normal(size=n)
-    x = g.poisson(np.exp(odds[:, None, None] * np.eye(2, 3)) * 2)
+    odds = g.normal(0, 0.25, n)
+    x = g.poisson(np.exp(odds[:, None, None] * np.eye(2, 3)) * 8)
     data = {"row": x.sum(2), "col": x.sum(1), "y": g.normal(x[:, 0, 1], 2), "e": np.eye(2, 3)}
     return {"odds": odds, "x": x}, data
 
 
 @both_plans
 def test_ranks_are_uniform(samplers):
-    code = """odds[r] ~ dnorm(0, 1)  y[r] ~ dnorm(x[r, 1, 2], 0.25)
-    for (i in 1:2) { for (j in 1:3) { x[r, i, j] ~ dpois(2 * exp(odds[r] * e[i, j])) }  row[r, i] ~ sum(x[r, i, ]) }
+    code = """odds[r] ~ dnorm(0, 16)  y[r] ~ dnorm(x[r, 1, 2], 0.25)
+    for (i in 1:2) { for (j in 1:3) { x[r, i, j] ~ dpois(8 * exp(odds[r] * e[i, j])) }  row[r, i] ~ sum(x[r, i, ]) }
     for (j in 1:3) { col[r, j] ~ sum(x[r, , j]) }"""
-    Calibration(code, tables, "tied moves", "tied moves").check(samplers)
+    Calibration(code, tables, "tied moves", "tied moves", replicates=1000).check(samplers)
 
 
 def test_the_vectors_generate_every_solution():
