@@ -21,5 +21,10 @@ def is_impossible(joint: Joint, factor: Factor) -> bool:
             lower, upper = nodes.limits()
             if not ((lower <= x[0]) & (x[0] <= upper)).all():
                 return True
-    constant = split_terms(factor.expr, unknown_nodes(factor.expr)).get(ONE)
-    return constant is not None and constant.known and bool((constant.array == -np.inf).any())
+    terms = split_terms(factor.expr, unknown_nodes(factor.expr))
+    if (constant := terms.pop(ONE, None)) is None or not constant.known:
+        return False
+    certain = constant.array == -np.inf
+    for coefficient in (one for one in terms.values() if one.known):  # in -Inf * (1 - x), another term can cancel it
+        certain = certain & (coefficient.array != np.inf)
+    return bool(certain.any())
