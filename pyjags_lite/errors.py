@@ -67,8 +67,19 @@ class ParseError(JagsError):
     """The text is not in the language."""
 
 
+class Overrun(NamedTuple):
+    """A fixed subscript outside its array. ``needed`` is the extent along ``axis`` that would hold it."""
+
+    name: str
+    axis: int
+    needed: int
+    subscript: Span
+
+
 class ModelError(JagsError):
     """The model does not make sense with these data."""
+
+    overrun: Overrun | None = None  # if that is the cause
 
 
 class DataError(JagsError):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pyjags_lite.errors import DataError, JagsError
+from pyjags_lite.errors import DataError, JagsError, ModelError, Overrun, Span
 from pyjags_lite.fitted import new_data
 from pyjags_lite.fitted.as_fitted import AsFitted, reachable
 from pyjags_lite.fitted.density import refuse_improper
@@ -18,7 +18,6 @@ from pyjags_lite.fitted.rewriting import Rewriting, unroll_part
 from pyjags_lite.fitted.rows import Layout
 from pyjags_lite.graph.joint import Joint, build_joint
 from pyjags_lite.graph.labels import Coding, Dimension
-from pyjags_lite.graph.subscripts import OutOfRange
 from pyjags_lite.graph.unroll import Graph
 from pyjags_lite.graph.variables import Role, Variable
 from pyjags_lite.native.memory import NAN_SLOT
@@ -81,39 +80,36 @@ class Prediction:
     def _unroll(self, layout: Layout, names: Sequence[str], unsettled: set[str]) -> None:
         """A lookup past the end of a variable finds a new group. It is lengthened, and the model built again."""
         grown: dict[Dimension, int] = {}
-        tried: set[tuple[str, int, Any]] = set()
+        tried: set[tuple[str, int, Span]] = set()
         while True:
             self._rewriting = rewriting = Rewriting(layout, grown, unsettled)
             versions = {name: rewriting.predict(name) for name in names}
             try:
                 self._graph = unroll_part(rewriting.relations, (), rewriting.arrays)
                 break
-            except OutOfRange as error:
-                name, axis = rewriting.originals.get(error.name, error.name), error.axis
-                if name not in self._fit or error.needed <= self._fit.shape(name)[axis]:
+            except ModelError as error:
+                if (overrun := error.overrun) is None:
                     raise
-                if name not in self._fit.relations or (name, axis, error.subscript) in tried:
-                    raise self._no_value(name, error) from None
-                tried.add((name, axis, error.subscript))
-                grown[name, axis] = max(error.needed, grown.get((name, axis), 0))
+                name, axis = rewriting.originals.get(overrun.name, overrun.name), overrun.axis
+                if name not in self._fit or overrun.needed <= self._fit.shape(name)[axis]:
+                    raise
+                if name not in self._fit.relations or (name, axis, overrun.subscript) in tried:
+                    raise self._no_value(name, overrun) from None
+                tried.add((name, axis, overrun.subscript))
+                grown[name, axis] = max(overrun.needed, grown.get((name, axis), 0))
         for name, version in versions.items():
             if version not in self._graph.variables:
                 raise JagsError(f"the new data have no rows of {name}", cure="Check the ranges of its loops.")
         self._predicted = {name: self._graph.variables[version] for name, version in versions.items()}
 
-    def _no_value(self, name: str, error: OutOfRange) -> DataError:
-        shape = (
-            self._rewriting.arrays[error.name].shape if error.name in self._rewriting.arrays else self._fit.shape(name)
-        )
-        problem = (
-            f"the new data need position {error.needed} of {name}, which is out of range: it has {shape[error.axis]}"
-        )
-        if name in self._fit.relations or (name in self._rewriting.changed and error.name != name):
-            return DataError(
-                problem, error.subscript, "The fit has no value there, and no loop of the model gives one."
-            )
+    def _no_value(self, name: str, overrun: Overrun) -> DataError:
+        is_given = overrun.name in self._rewriting.given
+        extent = (self._rewriting.changed[name].shape if is_given else self._fit.shape(name))[overrun.axis]
+        problem = f"the new data need position {overrun.needed} of {name}, which is out of range: it has {extent}"
         cure = f"Give {name} in the new data too, with its fitted values followed by those of the new rows or groups."
-        return DataError(problem, error.subscript, cure)
+        if name in self._fit.relations or (name in self._rewriting.changed and not is_given):
+            cure = "The fit has no value there, and no loop of the model gives one."
+        return DataError(problem, overrun.subscript, cure)
 
     def _check_rows_are_reached(self, layout: Layout) -> None:
         """Refuse to drop new rows in silence, as a loop whose range does not follow them would."""

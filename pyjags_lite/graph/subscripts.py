@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from pyjags_lite.errors import ModelError, Span
+from pyjags_lite.errors import ModelError, Overrun
 from pyjags_lite.graph.labels import describe_codes
 from pyjags_lite.graph.scope import Scope
 from pyjags_lite.graph.variables import Variable
@@ -24,15 +24,6 @@ if TYPE_CHECKING:
     from pyjags_lite.graph.expressions import Evaluator
 
 _WHOLE_TOLERANCE = 1e-9
-
-
-class OutOfRange(ModelError):
-    """A fixed subscript outside its array. ``needed`` is the extent along ``axis`` that would hold it."""
-
-    name: str
-    axis: int
-    needed: int
-    subscript: Span
 
 
 def whole_numbers(
@@ -147,8 +138,8 @@ class Subscripts:
         else:
             cure += f"Check that the loop defining {variable.name} goes that far."
         element = self._evaluator.describe(self._node, self._scope, row)
-        error = OutOfRange(f"{element} is out of range; {variable.describe_extent()}", subscript.span, cure)
-        error.name, error.axis, error.needed, error.subscript = variable.name, axis, int(values.max()), subscript.span
+        error = ModelError(f"{element} is out of range; {variable.describe_extent()}", subscript.span, cure)
+        error.overrun = Overrun(variable.name, axis, int(values.max()), subscript.span)
         return error
 
     def slots(
