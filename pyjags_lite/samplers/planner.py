@@ -16,6 +16,7 @@ from pyjags_lite.samplers.gibbs import conjugate, conjugate_arrays, enumeration,
 from pyjags_lite.samplers.gibbs.conditional import shares
 from pyjags_lite.samplers.gibbs.neighbourhood import Neighbourhood
 from pyjags_lite.samplers.gradient import nuts
+from pyjags_lite.samplers.gradient.noncentring import with_barriers
 from pyjags_lite.samplers.gradient.wide_counts import occasional
 from pyjags_lite.samplers.normal import normal_block
 from pyjags_lite.samplers.summed import Summed
@@ -82,6 +83,7 @@ def with_gibbs_beside(joint: Joint, updates: list[Update]) -> list[Update]:
     *others, together = updates
     assert isinstance(together, nuts.Nuts)
     together.alone = False
+    joint = with_barriers(joint, together.effects)
     return [*others, *gibbs_updates(joint, [*together.moves, *together.summed.free]), together]
 
 

@@ -17,13 +17,13 @@ Any offset, h and b give an exact change of variables, so they are free to be tu
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from pyjags_lite.graph.charts import binding, scalar_chart
-from pyjags_lite.graph.densities import REAL, Free
+from pyjags_lite.graph.densities import REAL, Factor, Free
 from pyjags_lite.graph.joint import Joint
 from pyjags_lite.graph.nodes import Interval, Nodes
 from pyjags_lite.native.definitions import Definition
@@ -107,6 +107,10 @@ class _Prior(NamedTuple):
             return self.precision[0][0] < _MOST_SHAPE / self.slots.shape[1]
         return total(square(centre) * self.precision[i][i] for i, centre in enumerate(self.centre)) < _MOST_SPREADS**2
 
+    def barrier(self) -> Expr | None:
+        """Keeps other updates out of unresolved shapes. It outgrows their rounding error, and slopes back."""
+        return ops.where(self.is_resolved(), 0, -self.precision[0][0]) if self.by_shape else None
+
     def link(self, view: View) -> Definition:
         """What the effects would be computed from."""
         parts = [*self.centre, *[entry for row in self.precision for entry in row], *view]
@@ -126,6 +130,7 @@ class Effects:
     definitions: list[Definition]
     log_jacobian: Expr
     description: Statement  # fills in the watched slots and the coordinates
+    barrier: Expr | None
 
 
 def find_effects(joint: Joint, block: Sequence[Free], summed: Sequence[Free]) -> list[Effects]:
@@ -159,6 +164,17 @@ def find_effects(joint: Joint, block: Sequence[Free], summed: Sequence[Free]) ->
             links[number] = prior.link(view := find_view(joint, prior.slots[0], excluded))
         effects.append(_effects(joint, prior, view, _data_precision(joint, prior, excluded)))
     return effects
+
+
+def with_barriers(joint: Joint, effects: Sequence[Effects]) -> Joint:
+    """The density for updates beside a Hamiltonian one, which must keep out of where its paths do."""
+    added = []
+    for group in effects:
+        if (barrier := group.barrier) is not None:
+            nodes = next(free.nodes for free in joint.free if group.replaced[0, 0] in free.slots)
+            slots, subjects = joint.graph.space.slots.new(barrier.rows), group.replaced[0, : barrier.rows]
+            added.append(Factor(slots, barrier, nodes.span, subjects=subjects, origin=nodes))
+    return replace(joint, factors=[*joint.factors, *added]) if added else joint
 
 
 def keeps_a_funnel(joint: Joint, block: Sequence[Free], effects: Sequence[Effects]) -> bool:
@@ -277,7 +293,8 @@ def _effects(joint: Joint, prior: _Prior, view: View, weight: Expr) -> Effects:
     definitions = [Definition(slots, value) for slots, value in zip(prior.slots, values, strict=True)]
     log_jacobian = -0.5 * total(map(log, root.pivots)) + ops.wall(prior.is_resolved())
     description = Statement(count, [Write(load(slots), value) for slots, value in writes])
-    return Effects(prior.name, prior.slots, coordinates, watched, h_slots, b, definitions, log_jacobian, description)
+    parts = (coordinates, watched, h_slots, b, definitions, log_jacobian, description)
+    return Effects(prior.name, prior.slots, *parts, prior.barrier())
 
 
 def _unpacked(effects: Effects, watched: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
