@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from pyjags_lite.engine.diagnosis import impossible_data, no_start_found
 from pyjags_lite.engine.inits import originals
-from pyjags_lite.errors import JagsWarning
+from pyjags_lite.errors import ModelError, warn
 from pyjags_lite.graph.joint import Joint
 from pyjags_lite.graph.nodes import Constraint, Nodes
 from pyjags_lite.native.definitions import RoutineCall, slots_read
@@ -38,8 +37,10 @@ class _Attempt(NamedTuple):
 
 
 class Starter:
-    def __init__(self, joint: Joint) -> None:
-        self._joint, self._graph = joint, joint.graph
+    """A model that ``was_saved`` opens even if some node cannot move, so that its draws are not lost."""
+
+    def __init__(self, joint: Joint, was_saved: bool = False) -> None:
+        self._joint, self._graph, self._was_saved = joint, joint.graph, was_saved
         self._start, self._factors = Evaluation(joint.starts), Evaluation(joint.factors)
         moves = joint.dependencies.descendants(joint.coordinates)
         slots = np.concatenate([joint.coordinates[:0], *[factor.slots for factor in joint.factors]])
@@ -70,10 +71,18 @@ class Starter:
         if best.faults:
             self._repair(state, offered)
         if not self._has_room:
-            refuse_equalities(joint, state)
-            refuse_thresholds(joint, state)
-            self._has_room = True
+            self._check_room(state)
         self._warn(state, offered)
+
+    def _check_room(self, state: State) -> None:
+        try:
+            refuse_equalities(self._joint, state)
+            refuse_thresholds(self._joint, state)
+        except ModelError as error:
+            if not self._was_saved:
+                raise
+            warn(f"{error}\nThe saved model is opened, but its draws do not follow the posterior.")
+        self._has_room = True
 
     def _can_start_on_bounds(self, state: State) -> bool:
         """Whether some given values are on their bounds, and the density has a limit there that is not zero.
@@ -164,7 +173,7 @@ class Starter:
         """Chains that start from the same values meet the same trouble."""
         if cause not in self._warned:
             self._warned.add(cause)
-            warnings.warn(message, JagsWarning, 7)
+            warn(message)
 
     def _with_locations(self, offered: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         """Spread a mixture's means over its data: one that starts far from all of them would stay empty for good."""

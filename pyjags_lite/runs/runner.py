@@ -70,10 +70,10 @@ class Runner:
     def iteration(self) -> int:
         return self.started.iteration if self.started else 0
 
-    def start(self, inits: Sequence[Values]) -> Chains:
+    def start(self, inits: Sequence[Values], was_saved: bool = False) -> Chains:
         with building():
             warn_of_unused(self.joint.graph, inits)
-            starter, states = Starter(self.joint), []
+            starter, states = Starter(self.joint, was_saved), []
             for chain, values in enumerate(inits):
                 seed = chain_seed(self.source.seed, self.source.seeded, values, chain)
                 states.append(state := State(self.joint.graph.space.slots, seed))

@@ -87,7 +87,7 @@ def unpack(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Runner:
             3,
         )
         runner = _compiled(header, arrays)
-        chains = runner.start(saved_inits(arrays))
+        chains = runner.start(saved_inits(arrays), was_saved=True)
         runner.adapt(header["chains"]["adapted"])
         chains.iteration = header["chains"]["iteration"]
     return runner

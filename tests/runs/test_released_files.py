@@ -10,6 +10,7 @@ import pytest
 from released_run import RUN, described, fitted, start
 
 from pyjags_lite import JagsError, JagsWarning, jags_model, load_model, load_samples
+from pyjags_lite.engine import starts
 from pyjags_lite.graph import charts, densities
 from pyjags_lite.runs import inherited, saving
 from pyjags_lite.symbolic import ops
@@ -114,6 +115,17 @@ def test_coordinates_of_another_meaning_are_not_used(folder, monkeypatch):
         assert samples.n_draws == 60
         with pytest.raises(JagsError, match="needs the model"):
             samples.loo()
+
+
+def test_a_saved_model_that_is_now_refused_still_opens(tmp_path, monkeypatch):
+    code = "model { a ~ dnorm(0, 1)  b ~ dnorm(0, 1)  one ~ dbern(a == b) }"
+    with monkeypatch.context() as earlier:
+        earlier.setattr(starts, "refuse_equalities", lambda *_: None)
+        earlier.setattr(saving, "code_fingerprint", lambda: "earlier")
+        model = jags_model(code, {"one": 1}, {"a": 1, "b": 1}, n_chains=1, n_adapt=0, seed=1)
+        draws = model.sample("a", 5, checkpoint=tmp_path).draws
+    with pytest.warns(JagsWarning, match="no sampler can move a, b"):
+        np.testing.assert_array_equal(load_model(tmp_path).partial_samples().draws, draws)
 
 
 def test_equal_coordinates_that_moved_are_not_guessed():

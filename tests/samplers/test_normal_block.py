@@ -218,5 +218,6 @@ def test_calibration(at_any_cost):
         "exchangeable",
     ],
 )
+@pytest.mark.filterwarnings("ignore:line 1. the model uses")
 def test_it_declines(code):
     assert BLOCK not in plan_of(fit("tau ~ dgamma(2, 1) " + code, {"y": Y, "N": N}, "auto", n_chains=1))

@@ -62,7 +62,7 @@ def assert_enumerated(draws, values, log_weights, min_ess=300):
 
 def check_table(code, start, samplers, inits=None, rates=RATES):
     data = {"rate": rates, "row": start.sum(1), "col": start.sum(0), "R": len(start), "C": start.shape[1]}
-    data |= {"one": np.ones((3, 2)), "zero": np.zeros((3, 2))}
+    data |= {"holds": 1, "one": np.ones((3, 2)), "zero": np.zeros((3, 2))}
     model = jags_model(f"model {{ {code} }}", data, inits, n_chains=2, seed=1, samplers=samplers)
     tables = tables_like(start)
     log_weights = (tables * np.log(rates) - gammaln(tables + 1)).sum(axis=(1, 2))
@@ -88,7 +88,7 @@ def test_multinomial_rows_whose_last_row_and_column_are_empty(samplers):
 
 @both_plans
 def test_two_rows_and_one_column_of_a_small_table(samplers):
-    code = f"{CELLS} for (i in 1:2) {{ row[i] ~ dsum(x[i, 1], x[i, 2]) }} one[1, 1] ~ dbern(x[1, 1] + x[2, 1] == 10)"
+    code = f"{CELLS} for (i in 1:2) {{ row[i] ~ dsum(x[i, 1], x[i, 2]) }} holds ~ dbern(x[1, 1] + x[2, 1] == 10)"
     start = np.full((2, 2), 5)
     check_table(code, start, samplers, {"x": start}, rates=np.full((2, 2), 5.0))
 
