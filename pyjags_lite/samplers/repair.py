@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from pyjags_lite.native.emit import Write
 from pyjags_lite.native.memory import State
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.program import Program, Statement, entry_point
-from pyjags_lite.native.runtime import Packed, Pointer, at, doubles, normal, run, slots, uniform, unpack, words
+from pyjags_lite.native.records import Doubles, Integers, Packed, SlotList, Table, unpack_in
+from pyjags_lite.native.runtime import Pointer, normal, run, uniform
 from pyjags_lite.samplers.gibbs.neighbourhood import Neighbourhood
 from pyjags_lite.symbolic import INF, load, ops, take
 
@@ -21,38 +22,51 @@ _UPHILL = 0.02
 
 
 class _Plan(NamedTuple):
-    size: int
     stages: int
-    bounds: Any  # arrays and programs here are addresses in native code
-    nodes: Any
-    limits: Any  # 0 if continuous
-    work: int  # the first slot of rows: faults, whether it may move, first value, faults before, value before
-    body: Any
+    bounds: Integers
+    nodes: SlotList
+    is_discrete: bool
+    lower: Doubles
+    upper: Doubles
+    faults: Table  # this and the next four have an entry for each node
+    faults_before: Table
+    movable: Table
+    first_values: Table
+    values_before: Table
+    body: Program
 
 
 class Repair:
     def __init__(self, joint: Joint, free: Free) -> None:
-        around, count = Neighbourhood(joint, free), len(free.slots)
-        self._free, self._work = around.free, joint.graph.space.slots.new(5 * count, 0).reshape(5, count)
-        body = around.refresh()
+        around, slots, count = Neighbourhood(joint, free), joint.graph.space.slots, len(free.slots)
+        self._free, faults, body = around.free, Table.new(slots, count), around.refresh()
         for factor, rows, nodes in around.factors:
-            fault = ~(abs(ops.opaque(take(factor.expr, rows))) < INF)
-            body.append(
-                Statement(
-                    len(rows), [Write(load(self._work[0, nodes]), fault, adds=True)], around.top, around.stage_of(nodes)
-                )
-            )
-        limits = 0 if self._free.limits is None else np.ascontiguousarray(self._free.limits)
-        layout = (around.bounds, self._free.slots.astype(np.int32), limits, self._work[0, 0])
-        self._plan = Packed(_Plan(count, around.stages, *layout, Program(body, around.stages, hot=False)))
+            write = Write(load(faults.first + nodes), ~(abs(ops.opaque(take(factor.expr, rows))) < INF), adds=True)
+            body.append(Statement(len(rows), [write], around.top, around.stage_of(nodes)))
+        lower, upper = np.zeros((2, 0)) if self._free.limits is None else self._free.limits
+        plan = _Plan(
+            stages=around.stages,
+            bounds=around.bounds,
+            nodes=self._free.slots,
+            is_discrete=free.limits is not None,
+            lower=lower,
+            upper=upper,
+            faults=faults,
+            faults_before=Table.new(slots, count),
+            movable=Table.new(slots, count),
+            first_values=Table.new(slots, count),
+            values_before=Table.new(slots, count),
+            body=Program(body, around.stages, hot=False),
+        )
+        self._plan = Packed(plan)
 
     def begin(self, state: State) -> None:
-        state.values[self._work[2]] = state.values[self._free.slots]
+        self._plan.record.first_values.of(state)[:] = state.values[self._free.slots]
 
     def allow(self, state: State, offered: np.ndarray, discrete_only: bool, spare_offered: bool) -> bool:
         """Choose the nodes that may move, and say whether there are any."""
         movable = np.isnan(offered[self._free.elements]) | (not spare_offered)
-        state.values[self._work[1]] = movable
+        self._plan.record.movable.of(state)[:] = movable
         return bool(movable.any()) and not (discrete_only and self._free.limits is None)
 
     def sweep(self, state: State, homing: bool) -> None:
@@ -64,13 +78,13 @@ class Repair:
 def _proposal(state: Pointer, plan: _Plan, node: int, value: float, first: float, homing: int) -> float:
     if homing:
         new = first if uniform(state) < 0.3 else value + (first - value) * uniform(state)
-    elif plan.limits:
+    elif plan.is_discrete:
         new = value + normal(state) * 10 ** (6 * uniform(state) ** 3)
     else:
         new = (first, value, 0.0)[int(3 * uniform(state))] + normal(state) * 10 ** (6 * uniform(state) ** 2 - 1.5)
-    if not plan.limits:
+    if not plan.is_discrete:
         return new
-    lower, upper = doubles(plan.limits)[node], doubles(plan.limits)[plan.size + node]
+    lower, upper = plan.lower[node], plan.upper[node]
     if not homing and upper - lower < 20:
         return lower + math.floor((upper - lower + 1) * uniform(state))
     return min(max(np.rint(new), lower), upper)
@@ -78,17 +92,12 @@ def _proposal(state: Pointer, plan: _Plan, node: int, value: float, first: float
 
 @native
 def _sweep(state: Pointer, address: int, homing: int) -> None:
-    plan = unpack(address, _Plan)
-    count, nodes, faults = plan.size, slots(plan.nodes), at(state, plan.work)
-    movable, first, before, previous = (
-        at(faults, count),
-        at(faults, 2 * count),
-        at(faults, 3 * count),
-        at(faults, 4 * count),
-    )
+    plan = unpack_in(state, address, _Plan)
+    nodes, faults, movable = plan.nodes, plan.faults, plan.movable
+    first, before, previous = plan.first_values, plan.faults_before, plan.values_before
     for stage in range(plan.stages):
         for phase in range(3):  # count the faults and propose; count again and decide; bring stored values up to date
-            for node in range(words(plan.bounds)[stage], words(plan.bounds)[stage + 1]):
+            for node in range(plan.bounds[stage], plan.bounds[stage + 1]):
                 if phase == 1:
                     before[node], previous[node] = faults[node], state[nodes[node]]
                     if movable[node] and (homing or faults[node]):

@@ -11,7 +11,7 @@ import numpy as np
 
 from pyjags_lite.graph.densities import Free
 from pyjags_lite.native.memory import State
-from pyjags_lite.native.runtime import Packed, sampler_address
+from pyjags_lite.native.runtime import sampler_address
 
 
 @dataclass(eq=False)
@@ -22,7 +22,7 @@ class Update:
     reason: str
     moves: Sequence[Free]
     function: Any
-    plan: Packed
+    plan: Any
 
     def work(self, state: State) -> float:
         """Roughly the nanoseconds that one update takes, by count."""

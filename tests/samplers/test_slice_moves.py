@@ -20,14 +20,14 @@ TARGETS = {
 
 
 def lockstep(prior, starts):
-    """A model, the values of its chain, and the plan of its one update."""
+    """A model, its chain, and the tables of its one update."""
     code = f"model {{ for (i in 1:N) {{ x[i] ~ {prior}  y[i] ~ dbern(0.5 + 1e-12 * sin(x[i])) }} }}"
     data = {"N": len(starts), "y": np.ones(len(starts))}
     model = jags_model(code, data, {"x": starts}, n_chains=1, n_adapt=0, seed=1, samplers="gibbs")
     chains = model._runner.chains
     (update,) = chains.updates
     assert update.method == "slice"
-    return model, chains.states[0].values, update.plan.record
+    return model, chains.states[0], update.plan.record.nodes
 
 
 def assert_exact(draws, cdf, edges):
@@ -60,9 +60,9 @@ def test_doubling_keeps_the_weights_of_a_narrow_mode_and_a_wide_one():
 def test_exact_draws_stay_exact_wherever_adaptation_left_the_steps(name, step):
     """Some nodes count as tuned and others do not, as after a short adaptation."""
     (prior, exact), generator = TARGETS[name], np.random.default_rng(1)
-    model, values, plan = lockstep(prior, starts := exact.rvs(NODES, generator))
-    values[plan.steps : plan.steps + NODES] = generator.choice([-step, step], NODES)
-    values[plan.ages : plan.ages + NODES] = generator.choice([0, 30], NODES, p=[0.1, 0.9])
+    model, state, nodes = lockstep(prior, starts := exact.rvs(NODES, generator))
+    nodes.steps.of(state)[:] = generator.choice([-step, step], NODES)
+    nodes.ages.of(state)[:] = generator.choice([0, 30], NODES, p=[0.1, 0.9])
     draws = columns(model.sample("x", 20, thin=20), "x")[0, 0]
     assert (draws != starts).mean() > 0.5
     assert_exact(draws, exact.cdf, exact.ppf(SHARES))
@@ -70,11 +70,11 @@ def test_exact_draws_stay_exact_wherever_adaptation_left_the_steps(name, step):
 
 @pytest.mark.parametrize("n_adapt", [0, 5, 100])
 def test_steps_change_only_during_adaptation(n_adapt):
-    model, values, plan = lockstep("dlogis(0, 100)", np.zeros(50))
+    model, state, nodes = lockstep("dlogis(0, 100)", np.zeros(50))
     model.adapt(n_adapt)
-    before = abs(values[plan.steps : plan.ages + 50])
+    before = np.abs([nodes.steps.of(state), nodes.ages.of(state)])
     model.update(100)
-    np.testing.assert_array_equal(abs(values[plan.steps : plan.ages + 50]), before)
+    np.testing.assert_array_equal(np.abs([nodes.steps.of(state), nodes.ages.of(state)]), before)
 
 
 @pytest.mark.parametrize(("scale", "start"), [(1e-8, 0), (1e8, 0), (1, 1e6)])
@@ -87,13 +87,13 @@ def test_any_scale_mixes_without_adaptation(scale, start):
 
 @pytest.mark.parametrize(("scale", "start"), [(1e-8, 0), (1e8, 0), (1, 1e6)])
 def test_adaptation_finds_the_scale(scale, start):
-    model, values, plan = lockstep(f"dlogis(0, {1 / scale})", np.full(200, float(start)))
+    model, state, nodes = lockstep(f"dlogis(0, {1 / scale})", np.full(200, float(start)))
     model.adapt(200)
-    steps = abs(values[plan.steps : plan.steps + 200]) / (scale * stats.logistic.std())
+    steps = abs(nodes.steps.of(state)) / (scale * stats.logistic.std())
     assert steps.min() > 0.5 and steps.max() < 4
 
 
 def test_nodes_keep_moving_when_their_scale_collapses():
-    model, values, plan = lockstep("dlogis(0, 1e4)", np.zeros(200))
-    values[plan.steps : plan.steps + 200], values[plan.ages : plan.ages + 200] = 1, 1e9
+    model, state, nodes = lockstep("dlogis(0, 1e4)", np.zeros(200))
+    nodes.steps.of(state)[:], nodes.ages.of(state)[:] = 1, 1e9
     assert (np.diff(columns(model.sample("x", 50), "x")[0], axis=0) != 0).mean() > 0.8

@@ -14,7 +14,8 @@ from pyjags_lite.native.emit import Write
 from pyjags_lite.native.memory import Slots
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.program import Instruction, Program, Statement
-from pyjags_lite.native.runtime import Packed, Pointer, Word, at, doubles, run, words
+from pyjags_lite.native.records import Doubles, Integers, SlotList, Table
+from pyjags_lite.native.runtime import Pointer, run
 from pyjags_lite.samplers.gibbs.linear import Slopes, find_slopes
 from pyjags_lite.samplers.gibbs.neighbourhood import Affected, Neighbourhood
 from pyjags_lite.symbolic import Expr, data, literal, load, loads, ops, substitute, take, walk
@@ -151,26 +152,26 @@ def _rows_of(affected: Affected) -> Expr:
 class Conditional(NamedTuple):
     """What native samplers see. Slots and arrays have an entry for each node, in the neighbourhood's order."""
 
-    count: Word
-    stages: Word
-    bounds: Word
-    nodes: Word  # their slots
-    atoms: Word
-    constants: Word  # (atom, node): the part of each pure coefficient that never changes
-    coefficients: Word  # the first slot of the same table, summed in full
-    log_density: Word  # the first slot
-    prelude: Word
-    body: Word
-    refresh: Word
+    size: int
+    stages: int
+    bounds: Integers  # where each stage's nodes begin
+    nodes: SlotList
+    atoms: int
+    constants: Doubles  # (atom, node): the part of each pure coefficient that never changes
+    coefficients: Table  # the same, summed in full
+    log_density: Table
+    prelude: Program
+    body: Program
+    refresh: Program
 
 
 @native
 def prepare(state: Pointer, conditional: Conditional, stage: int) -> None:
     """Sum the pure coefficients of a stage, and compute whatever else its nodes do not affect."""
-    coefficients, bounds = at(state, conditional.coefficients), words(conditional.bounds)
+    bounds = conditional.bounds
     for atom in range(conditional.atoms):
-        for entry in range(atom * conditional.count + bounds[stage], atom * conditional.count + bounds[stage + 1]):
-            coefficients[entry] = doubles(conditional.constants)[entry]
+        for entry in range(atom * conditional.size + bounds[stage], atom * conditional.size + bounds[stage + 1]):
+            conditional.coefficients[entry] = conditional.constants[entry]
     run(state, conditional.prelude, stage)
 
 
@@ -222,7 +223,7 @@ class _Scratch:
 
 def compile_conditional(
     around: Neighbourhood, parts: list[tuple[Share, Terms]], atoms: list[Expr] | None = None
-) -> Packed:
+) -> Conditional:
     """With ``atoms`` given, all terms are pure multiples of those, and only their coefficients are computed."""
     slots, free = around.joint.graph.space.slots, around.free
     count, own = len(free.slots), load(free.slots, free.facts)
@@ -264,6 +265,16 @@ def compile_conditional(
             *(refresh if any(share.reads_stored for share, _ in parts) else ()),
             Statement(count, [Write(load(log_density), summed)], around.top, around.stage_of(np.arange(count))),
         ]
-    programs = [Program(instructions, around.stages) for instructions in (prelude, body, refresh)]
-    layout = (count, around.stages, around.bounds, free.slots.astype(np.int32), len(basis), constants)
-    return Packed(Conditional(*layout, coefficients, log_density[0], *programs))
+    return Conditional(
+        size=count,
+        stages=around.stages,
+        bounds=around.bounds,
+        nodes=free.slots,
+        atoms=len(basis),
+        constants=constants,
+        coefficients=Table(coefficients, constants.size),
+        log_density=Table(log_density[0], count),
+        prelude=Program(prelude, around.stages),
+        body=Program(body, around.stages),
+        refresh=Program(refresh, around.stages),
+    )

@@ -12,19 +12,25 @@ from typing import NamedTuple
 import numpy as np
 
 from pyjags_lite.native.numba_cache import native
-from pyjags_lite.native.runtime import Packed, Pointer, Word, at, log_gamma_variate, normal, run, slots, unpack, words
+from pyjags_lite.native.records import Packed, unpack_in
+from pyjags_lite.native.runtime import (
+    Pointer,
+    log_gamma_variate,
+    normal,
+    run,
+)
 from pyjags_lite.samplers.gibbs.conditional import Conditional, Share, compile_conditional, prepare
 from pyjags_lite.samplers.gibbs.neighbourhood import Neighbourhood
 from pyjags_lite.samplers.update import Declined, Update
 from pyjags_lite.symbolic import load, ops
 
 _FAMILIES = {"normal": ops.square, "gamma": ops.exp, "beta": ops.softplus}
-_NORMAL, _GAMMA = 0, 1
+NORMAL, _GAMMA = 0, 1
 
 
-class _Plan(NamedTuple):
-    conditional: Word
-    family: Word
+class Draws(NamedTuple):
+    conditional: Conditional
+    family: int
 
 
 def families(around: Neighbourhood, shares: list[Share]) -> np.ndarray:
@@ -33,7 +39,7 @@ def families(around: Neighbourhood, shares: list[Share]) -> np.ndarray:
     for share in shares:
         for family, function in enumerate(_FAMILIES.values()):
             if fits[family, share.owners].any():
-                terms = share.multiplied_out if family == _NORMAL else share.terms
+                terms = share.multiplied_out if family == NORMAL else share.terms
                 fits[family, share.owners] &= set(terms) <= {share.own, function(share.own)}
     return np.where(fits.any(axis=0), fits.argmax(axis=0), -1)
 
@@ -44,27 +50,26 @@ def propose(around: Neighbourhood, shares: list[Share]) -> Update | Declined:
         return Declined("its full conditional is not a normal, gamma or beta density")
     name, function = list(_FAMILIES.items())[family]
     own = load(around.free.slots, around.free.facts)
-    parts = [(share, share.multiplied_out if family == _NORMAL else share.terms) for share in shares]
-    plan = _Plan(compile_conditional(around, parts, [own, function(own)]), family)
+    parts = [(share, share.multiplied_out if family == NORMAL else share.terms) for share in shares]
+    plan = Draws(conditional=compile_conditional(around, parts, [own, function(own)]), family=family)
     return Update(f"conjugate {name}", f"its full conditional is a {name} density", [around.free], update, Packed(plan))
 
 
 @native
 def update(state: Pointer, address: int) -> None:
-    plan = unpack(address, _Plan)
-    conditional = unpack(plan.conditional, Conditional)
-    coefficients, bounds = at(state, conditional.coefficients), words(conditional.bounds)
+    conditional, family = unpack_in(state, address, Draws)
+    coefficients, bounds = conditional.coefficients, conditional.bounds
     for stage in range(conditional.stages):
         prepare(state, conditional, stage)
         for node in range(bounds[stage], bounds[stage + 1]):
-            a, b = coefficients[node], -coefficients[conditional.count + node]
-            if plan.family == _NORMAL:
+            a, b = coefficients[node], -coefficients[conditional.size + node]
+            if family == NORMAL:
                 variance = 0.5 / b
                 draw = a * variance + math.sqrt(variance) * normal(state)
             else:
                 draw = log_gamma_variate(state, a) - (
-                    math.log(b) if plan.family == _GAMMA else log_gamma_variate(state, b - a)
+                    math.log(b) if family == _GAMMA else log_gamma_variate(state, b - a)
                 )
             if math.isfinite(draw):  # it is not if the conditional is improper
-                state[slots(conditional.nodes)[node]] = draw
+                state[conditional.nodes[node]] = draw
         run(state, conditional.refresh, stage)

@@ -23,18 +23,8 @@ from pyjags_lite.native.dependencies import Dependencies, level_after
 from pyjags_lite.native.emit import Write
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.program import Program, Statement
-from pyjags_lite.native.runtime import (
-    Packed,
-    Pointer,
-    Word,
-    adjoints,
-    at,
-    log_gamma_variate,
-    normal,
-    run,
-    slots,
-    unpack,
-)
+from pyjags_lite.native.records import Packed, SlotList, Table, unpack_in
+from pyjags_lite.native.runtime import Pointer, adjoints, at, log_gamma_variate, normal, run
 from pyjags_lite.samplers.update import Declined, Update
 from pyjags_lite.symbolic import Expr, data, load, ops
 from pyjags_lite.symbolic.expr import LOAD
@@ -44,13 +34,15 @@ _CHILDREN = {"ddirch": {"dcat": 0, "dmulti": 0}, "dwish": {"dmnorm": 1}}
 
 
 class _Plan(NamedTuple):
-    count: Word
-    size: Word  # of a vector, or the order of a matrix
-    elements: Word  # (node, element): slots
-    coordinates: Word  # likewise; 0 where an element has none
-    work: Word
-    statistics: Word
-    refresh: Word
+    nodes: int
+    size: int  # of a vector, or the order of a matrix
+    elements: SlotList  # (node, element)
+    coordinates: SlotList  # likewise; 0 where an element has none
+    rate: Table  # this and the next two are matrices to work in
+    scale: Table
+    cholesky: Table  # the log determinant, then the factor
+    statistics: Program
+    refresh: Program
 
 
 def _is_whole_node(tensor: Tensor, nodes: Nodes, below: np.ndarray) -> bool:
@@ -155,12 +147,17 @@ def propose(joint: Joint, free: Free) -> Update | Declined:
         statements.append(Statement(len(others), [cleared], level_after(needed) + len(initial) + 1))
     coordinates = np.zeros(space.slots.size, np.int32)
     coordinates[free.elements] = free.slots
-    elements = np.ascontiguousarray(nodes.slots.T, np.int32)
-    programs = (
-        Program([*[step.instruction() for step in needed], *statements]),
-        Program([step.instruction() for step in restrict(joint.stored, below)]),
+    plan = _Plan(
+        nodes=nodes.count,
+        size=order,
+        elements=nodes.slots.T,
+        coordinates=coordinates[nodes.slots.T],
+        rate=Table.new(space.slots, size),
+        scale=Table.new(space.slots, 3 * size + 1),  # with the room that ``inverse`` needs after it
+        cholesky=Table.new(space.slots, size + 1),
+        statistics=Program([*[step.instruction() for step in needed], *statements]),
+        refresh=Program([step.instruction() for step in restrict(joint.stored, below)]),
     )
-    plan = _Plan(nodes.count, order, elements, coordinates[elements], space.slots.reserve(5 * size + 2, 0), *programs)
     family = "Dirichlet" if name == "ddirch" else "Wishart"
     return Update(
         f"conjugate {family}",
@@ -174,18 +171,18 @@ def propose(joint: Joint, free: Free) -> Update | Declined:
 @native
 def _dirichlet(state: Pointer, address: int) -> None:
     """Each coordinate is the log odds of an element against the later ones, a beta variate."""
-    plan = unpack(address, _Plan)
+    plan = unpack_in(state, address, _Plan)
     run(state, plan.statistics, 0)
     counts = adjoints(state)
-    for node in range(plan.count):
+    for node in range(plan.nodes):
         later = -math.inf
         for position in range((node + 1) * plan.size - 1, node * plan.size - 1, -1):
-            shape = counts[slots(plan.elements)[position]]
-            counts[slots(plan.elements)[position]] = 0
+            shape = counts[plan.elements[position]]
+            counts[plan.elements[position]] = 0
             if shape > 0:
                 own = log_gamma_variate(state, shape)
-                if slots(plan.coordinates)[position] and math.isfinite(own - later):
-                    state[slots(plan.coordinates)[position]] = own - later
+                if plan.coordinates[position] and math.isfinite(own - later):
+                    state[plan.coordinates[position]] = own - later
                 later = max(own, later) + math.log1p(math.exp(-abs(own - later)))
     run(state, plan.refresh, 0)
 
@@ -193,13 +190,12 @@ def _dirichlet(state: Pointer, address: int) -> None:
 @native
 def _wishart(state: Pointer, address: int) -> None:
     """Bartlett's decomposition gives the Cholesky factor, whose entries are the coordinates."""
-    plan = unpack(address, _Plan)
+    plan = unpack_in(state, address, _Plan)
     run(state, plan.statistics, 0)
-    n, sums, rate = plan.size, adjoints(state), at(state, plan.work)
-    scale = at(rate, n * n)
-    root, column = at(scale, n * n + 1), rate
-    for node in range(plan.count):
-        elements, coordinates = at(slots(plan.elements), node * n * n), at(slots(plan.coordinates), node * n * n)
+    n, sums, rate, scale = plan.size, adjoints(state), plan.rate, plan.scale
+    root, column = at(plan.cholesky, 1), rate
+    for node in range(plan.nodes):
+        elements, coordinates = at(plan.elements, node * n * n), at(plan.coordinates, node * n * n)
         df = sums[elements[n]]
         for j in range(n):
             for i in range(j, n):
@@ -207,7 +203,7 @@ def _wishart(state: Pointer, address: int) -> None:
         for i in range(n * n):
             sums[elements[i]] = 0
         inverse(rate, scale, rate, rate, n)
-        cholesky(scale, at(root, -1), rate, rate, n)
+        cholesky(scale, plan.cholesky, rate, rate, n)
         for j in range(n if math.isfinite(root[0]) else 0):
             column[j] = math.sqrt(2 * math.exp(log_gamma_variate(state, (df - j) / 2)))
             for i in range(j + 1, n):

@@ -5,10 +5,14 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from pyjags_lite.native.numba_cache import native
-from pyjags_lite.native.runtime import Packed, Pointer, Word, at, doubles, run, slots, uniform, unpack, words
+from pyjags_lite.native.records import Doubles, Packed, Table, unpack_in
+from pyjags_lite.native.runtime import (
+    Pointer,
+    at,
+    run,
+    uniform,
+)
 from pyjags_lite.samplers.gibbs.conditional import Conditional, Share, compile_conditional, prepare
 from pyjags_lite.samplers.gibbs.neighbourhood import Neighbourhood
 from pyjags_lite.samplers.update import Declined, Update
@@ -16,11 +20,13 @@ from pyjags_lite.samplers.update import Declined, Update
 _MOST_ORDERED_VALUES = 20  # beyond which slice sampling is cheaper; categories have no order to slice along
 
 
-class _Plan(NamedTuple):
-    conditional: Word
-    values: Word
-    limits: Word
-    weights: Word  # the first slot of (node, value), with each node's current value after its weights
+class Weighing(NamedTuple):
+    conditional: Conditional
+    values: int
+    lower: Doubles
+    upper: Doubles
+    weights: Table  # (node, value)
+    current: Table  # each node's value before the update
 
 
 def propose(around: Neighbourhood, shares: list[Share]) -> Update | Declined:
@@ -32,9 +38,15 @@ def propose(around: Neighbourhood, shares: list[Share]) -> Update | Declined:
         free.nodes.distribution.arrays and not free.nodes.distribution.multivariate
     ):
         return Declined("it has too many possible values to list")
-    conditional = compile_conditional(around, [(share, share.terms) for share in shares])
-    weights = around.joint.graph.space.slots.reserve((int(values) + 1) * len(free.slots), 0)
-    plan = _Plan(conditional, int(values), np.ascontiguousarray(free.limits), weights)
+    slots = around.joint.graph.space.slots
+    plan = Weighing(
+        conditional=compile_conditional(around, [(share, share.terms) for share in shares]),
+        values=int(values),
+        lower=free.limits[0],
+        upper=free.limits[1],
+        weights=Table.new(slots, int(values) * len(free.slots)),
+        current=Table.new(slots, len(free.slots)),
+    )
     return Update("enumeration", f"it has at most {values:g} possible values", [free], update, Packed(plan))
 
 
@@ -57,29 +69,28 @@ def choose(state: Pointer, weights: Pointer, count: int) -> int:
 
 @native
 def update(state: Pointer, address: int) -> None:
-    plan = unpack(address, _Plan)
-    conditional = unpack(plan.conditional, Conditional)
-    nodes, bounds, log_density = slots(conditional.nodes), words(conditional.bounds), at(state, conditional.log_density)
-    lower, upper, stride = doubles(plan.limits), at(doubles(plan.limits), conditional.count), plan.values + 1
+    plan = unpack_in(state, address, Weighing)
+    conditional, lower, upper = plan.conditional, plan.lower, plan.upper
+    nodes, bounds, log_density = conditional.nodes, conditional.bounds, conditional.log_density
     for stage in range(conditional.stages):
         members = range(bounds[stage], bounds[stage + 1])
         prepare(state, conditional, stage)
         for node in members:
-            state[plan.weights + node * stride + plan.values] = state[nodes[node]]
+            plan.current[node] = state[nodes[node]]
         for value in range(plan.values):
             for node in members:
                 state[nodes[node]] = lower[node] + value if lower[node] + value < upper[node] else upper[node]
             run(state, conditional.body, stage)
             for node in members:
                 possible = lower[node] + value <= upper[node] and log_density[node] < math.inf
-                state[plan.weights + node * stride + value] = log_density[node] if possible else -math.inf
+                plan.weights[node * plan.values + value] = log_density[node] if possible else -math.inf
         for node in members:
-            weights, top = at(state, plan.weights + node * stride), -math.inf
+            weights, top = at(plan.weights, node * plan.values), -math.inf
             for value in range(plan.values):
                 top = weights[value] if weights[value] > top else top
             for value in range(plan.values):
                 gap = weights[value] - top
                 weights[value] = 1.0 if gap == 0 else math.exp(gap) if gap > -745 else 0.0
             chosen = choose(state, weights, plan.values)
-            state[nodes[node]] = lower[node] + chosen if chosen >= 0 else weights[plan.values]
+            state[nodes[node]] = lower[node] + chosen if chosen >= 0 else plan.current[node]
         run(state, conditional.refresh, stage)

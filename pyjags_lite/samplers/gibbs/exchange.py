@@ -13,33 +13,37 @@ import numpy as np
 
 from pyjags_lite.graph.joint import Joint
 from pyjags_lite.native.numba_cache import native
+from pyjags_lite.native.program import Program
+from pyjags_lite.native.records import Doubles, Integers, Packed, Rows, SlotList, Table, unpack_in
 from pyjags_lite.native.runtime import (
-    Packed,
     Pointer,
-    Word,
-    at,
-    doubles,
     exponential,
     run,
-    slots,
     uniform,
-    unpack,
-    words,
 )
 from pyjags_lite.samplers.gibbs.neighbourhood import Units
 from pyjags_lite.samplers.update import Declined, Update
 
 
+class _Sum(NamedTuple):
+    first: int  # of its members
+    size: int
+
+
 class _Plan(NamedTuple):
-    count: Word  # of sums
-    stages: Word
-    bounds: Word
-    spans: Word  # (sum, 2): where its members begin and end
-    members: Word
-    limits: Word  # (member, 2)
-    tries: Word
-    work: Word  # the first slot of rows: the log density, its value before, the two members, and the amount
-    body: Word
+    stages: int
+    bounds: Integers
+    sums: Rows[_Sum]
+    members: SlotList
+    lower: Doubles
+    upper: Doubles
+    tries: int
+    log_density: Table  # this and the next four have an entry for each sum
+    before: Table
+    givers: Table
+    takers: Table
+    amounts: Table
+    body: Program
 
 
 def propose(joint: Joint, terms: np.ndarray) -> Update | Declined:
@@ -54,10 +58,22 @@ def propose(joint: Joint, terms: np.ndarray) -> Update | Declined:
     if not len(members):
         return Declined("no sum has two free counts")
     units, count = Units(joint, members, sizes, groups[0].nodes), len(sizes)
-    work = joint.graph.space.slots.reserve(5 * count, 0)
-    spans = np.column_stack([sizes.cumsum() - sizes, sizes.cumsum()])[units.order]
-    tables = (units.bounds, spans, members.astype(np.int32), limits[members])
-    plan = _Plan(count, units.stages, *tables, sizes.max() - 1, work, units.log_densities(work))
+    log_density, before, givers, takers, amounts = (Table.new(joint.graph.space.slots, count) for _ in range(5))
+    plan = _Plan(
+        stages=units.stages,
+        bounds=units.bounds,
+        sums=Rows(_Sum, first=(sizes.cumsum() - sizes)[units.order], size=sizes[units.order]),
+        members=members,
+        lower=limits[members, 0],
+        upper=limits[members, 1],
+        tries=sizes.max() - 1,
+        log_density=log_density,
+        before=before,
+        givers=givers,
+        takers=takers,
+        amounts=amounts,
+        body=units.log_densities(log_density.first),
+    )
     moved = [free.take(np.isin(free.slots, members).nonzero()[0]) for free in groups]
     return Update(
         "exchange", "their total is fixed, so amounts also pass between pairs of them", moved, update, Packed(plan)
@@ -66,30 +82,28 @@ def propose(joint: Joint, terms: np.ndarray) -> Update | Declined:
 
 @native
 def _pass(state: Pointer, plan: _Plan, unit: int, sign: float) -> None:
-    row = at(state, plan.work + unit)
-    state[slots(plan.members)[int(row[2 * plan.count])]] -= sign * row[4 * plan.count]
-    state[slots(plan.members)[int(row[3 * plan.count])]] += sign * row[4 * plan.count]
+    state[plan.members[int(plan.givers[unit])]] -= sign * plan.amounts[unit]
+    state[plan.members[int(plan.takers[unit])]] += sign * plan.amounts[unit]
 
 
 @native
 def _choose(state: Pointer, plan: _Plan, unit: int) -> None:
     """The amount's law depends only on the pair's sum, which the move keeps, so the proposal is symmetric."""
-    first, size = words(plan.spans)[2 * unit], words(plan.spans)[2 * unit + 1] - words(plan.spans)[2 * unit]
+    first, size = plan.sums[unit]
     giver = int(size * uniform(state))
     giver, taker = first + giver, first + (giver + 1 + int((size - 1) * uniform(state))) % size
-    has, gets = state[slots(plan.members)[giver]], state[slots(plan.members)[taker]]
+    has, gets = state[plan.members[giver]], state[plan.members[taker]]
     amount = np.floor((2 + math.sqrt(abs(has + gets))) ** uniform(state))
-    allowed = has - amount >= doubles(plan.limits)[2 * giver] and gets + amount <= doubles(plan.limits)[2 * taker + 1]
-    row = at(state, plan.work + unit)
-    row[2 * plan.count], row[3 * plan.count], row[4 * plan.count] = giver, taker, amount * allowed
+    allowed = has - amount >= plan.lower[giver] and gets + amount <= plan.upper[taker]
+    plan.givers[unit], plan.takers[unit], plan.amounts[unit] = giver, taker, amount * allowed
 
 
 @native
 def update(state: Pointer, address: int) -> None:
-    plan = unpack(address, _Plan)
-    density, before = at(state, plan.work), at(state, plan.work + plan.count)
+    plan = unpack_in(state, address, _Plan)
+    density, before = plan.log_density, plan.before
     for stage in range(plan.stages):
-        units = range(words(plan.bounds)[stage], words(plan.bounds)[stage + 1])
+        units = range(plan.bounds[stage], plan.bounds[stage + 1])
         for attempt in range(plan.tries + 2):  # the first and last passes propose nothing
             moving = 0 < attempt <= plan.tries
             for unit in units:

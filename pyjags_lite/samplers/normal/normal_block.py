@@ -20,7 +20,7 @@ from pyjags_lite.native.blocks import BLOCK, padded
 from pyjags_lite.native.definitions import Definition, RoutineCall, restrict
 from pyjags_lite.native.dependencies import Dependencies
 from pyjags_lite.native.program import Program
-from pyjags_lite.native.runtime import Packed
+from pyjags_lite.native.records import Packed, Rows
 from pyjags_lite.samplers.gradient.objective import forward_instructions
 from pyjags_lite.samplers.normal import givens
 from pyjags_lite.samplers.normal.elimination import Elimination, plan_elimination
@@ -157,8 +157,8 @@ def _lay_out(space: Workspace, squares: Squares, order: Elimination, refresh: Pr
     starts, lengths = np.array(order.pivots)[columns] * width, [len(order.later[column]) for column in columns]
     later = np.array([other for column in columns for other in order.later[column][::-1]], np.intp)
 
-    def table(*parts: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(np.column_stack(parts), np.int32)
+    def rotations(table: np.ndarray) -> Rows[givens.Rotation]:
+        return Rows(givens.Rotation, pivot=table[:, 0] * width, other=table[:, 1] * width, lane=table[:, 2])
 
     plan = Packed(
         givens.Plan(
@@ -167,18 +167,24 @@ def _lay_out(space: Workspace, squares: Squares, order: Elimination, refresh: Pr
             width=width,
             masks=givens.MASKS,
             input_count=input_count,
-            entry_ends=table(np.bincount(inputs[kept], minlength=input_count).cumsum()),
-            entry_cells=table(cells[kept]),
+            entry_ends=np.bincount(inputs[kept], minlength=input_count).cumsum(),
+            entry_cells=cells[kept],
             constants=constants[kept],
             rotation_count=len(order.rotations),
-            rotations=table(order.rotations * [width, width, 1]),
+            rotations=rotations(order.rotations),
             back_count=len(order.way_back),
-            way_back=table(order.way_back * [width, width, 1]),
+            way_back=rotations(order.way_back),
             residual_count=len(order.residuals),
-            residuals=table(np.array(order.residuals) * width),
+            residuals=np.array(order.residuals) * width,
             node_count=len(nodes),
-            nodes=table(nodes[columns], starts, starts + order.lanes[columns], np.cumsum(lengths)),
-            terms=table(starts.repeat(lengths) + order.lanes[later], nodes[later]),
+            nodes=Rows(
+                givens.Node,
+                slot=nodes[columns],
+                row=starts,
+                pivot=starts + order.lanes[columns],
+                end=np.cumsum(lengths),
+            ),
+            terms=Rows(givens.Term, cell=starts.repeat(lengths) + order.lanes[later], slot=nodes[later]),
             refresh=refresh,
         )
     )

@@ -16,18 +16,13 @@ import numpy as np
 from pyjags_lite.graph.densities import Free
 from pyjags_lite.graph.joint import Joint
 from pyjags_lite.native.numba_cache import native
+from pyjags_lite.native.program import Program
+from pyjags_lite.native.records import Doubles, Integers, Packed, Rows, SlotList, Table, unpack_in
 from pyjags_lite.native.runtime import (
-    Packed,
     Pointer,
-    Word,
-    at,
-    doubles,
     exponential,
     run,
-    slots,
     uniform,
-    unpack,
-    words,
 )
 from pyjags_lite.samplers.gibbs.neighbourhood import Units
 from pyjags_lite.samplers.ties.demands import Kind
@@ -40,20 +35,29 @@ _SEARCHES_FOR_EACH, _MOST_SEARCHES = 300, 30_000  # for short vectors
 _LONGEST_STRIDE = 1e9
 
 
+class _Set(NamedTuple):
+    first_member: int
+    end_member: int
+    first_vector: int
+    vectors: int
+
+
 class _Plan(NamedTuple):
-    count: Word  # of sets
-    stages: Word
-    bounds: Word
-    sets: Word  # (set, 4): where its members begin and end, and where its vectors do
-    members: Word
-    limits: Word  # (member, 2)
-    ranges: Word  # of each set: the most by which any member can change
-    starts: Word  # of each vector's entries
-    places: Word  # of each entry, among the members of a set
-    entries: Word
-    tries: Word
-    work: Word  # the first slot of the sets' log densities, then of their values before, then of the members'
-    body: Word
+    stages: int
+    bounds: Integers
+    sets: Rows[_Set]
+    ranges: Doubles  # of each set: the most by which any member can change
+    members: SlotList
+    lower: Doubles
+    upper: Doubles
+    starts: Integers  # of each vector's entries
+    places: Integers  # of each entry, among the members of a set
+    entries: Doubles
+    tries: int
+    log_density: Table  # of each set
+    log_density_before: Table
+    values_before: Table  # of each member
+    body: Program
 
 
 class TiedMoves(NamedTuple):
@@ -111,22 +115,30 @@ def propose(joint: Joint, groups: Sequence[Free]) -> TiedMoves:
     units, vectors = Units(joint, members, sizes, moved[0].nodes), [v for one in made.values() for v in one[1]]
     ends = np.cumsum([0, *[len(one[1]) for one in made.values()]])
     firsts, kind = sizes.cumsum() - sizes, np.array(numbers)
-    limits = np.ascontiguousarray(ties.limits[:, members].T)
-    work = joint.graph.space.slots.reserve(2 * len(sizes) + len(members), 0)
+    (lower, upper), slots = ties.limits[:, members], joint.graph.space.slots
+    order, log_density = units.order, Table.new(slots, len(sizes))
     plan = _Plan(
-        count=len(sizes),
         stages=units.stages,
         bounds=units.bounds,
-        sets=np.column_stack([firsts, firsts + sizes, ends[kind], ends[kind + 1]])[units.order],
-        members=members.astype(np.int32),
-        limits=limits,
-        ranges=np.minimum(np.maximum.reduceat(np.diff(limits)[:, 0], firsts), _LONGEST_STRIDE)[units.order],
+        sets=Rows(
+            _Set,
+            first_member=firsts[order],
+            end_member=(firsts + sizes)[order],
+            first_vector=ends[kind[order]],
+            vectors=np.diff(ends)[kind[order]],
+        ),
+        ranges=np.minimum(np.maximum.reduceat(upper - lower, firsts), _LONGEST_STRIDE)[order],
+        members=members,
+        lower=lower,
+        upper=upper,
         starts=np.cumsum([0, *map(len, vectors)]),
-        places=np.array([place for vector in vectors for place in vector], np.int64),
-        entries=np.array([entry for vector in vectors for entry in vector.values()], float),
+        places=np.array([place for vector in vectors for place in vector]),
+        entries=np.array([entry for vector in vectors for entry in vector.values()]),
         tries=max(tries),
-        work=work,
-        body=units.log_densities(work),
+        log_density=log_density,
+        log_density_before=Table.new(slots, len(sizes)),
+        values_before=Table.new(slots, len(members)),
+        body=units.log_densities(log_density.first),
     )
     tied = Update("tied moves", "a constraint lets them change only together", moved, update, Packed(plan))
     bound[np.concatenate([own[places] for own, places in zip(sets, bounds, strict=True)])] = True
@@ -143,37 +155,37 @@ def _stride(state: Pointer, most: float) -> float:
 @native
 def _shift(state: Pointer, plan: _Plan, unit: int) -> bool:
     """Add a random combination of vectors. False if that takes a member past its limits."""
-    own, limits = at(words(plan.sets), 4 * unit), doubles(plan.limits)
-    count, most = own[3] - own[2], doubles(plan.ranges)[unit]
+    own, most = plan.sets[unit], plan.ranges[unit]
+    count = own.vectors
     vector, stride = int(count * uniform(state)), _stride(state, most)
     while True:
         amount = stride if uniform(state) < 0.5 else -stride
-        for entry in range(words(plan.starts)[own[2] + vector], words(plan.starts)[own[2] + vector + 1]):
-            state[slots(plan.members)[own[0] + words(plan.places)[entry]]] += amount * doubles(plan.entries)[entry]
+        for entry in range(plan.starts[own.first_vector + vector], plan.starts[own.first_vector + vector + 1]):
+            state[plan.members[own.first_member + plan.places[entry]]] += amount * plan.entries[entry]
         if uniform(state) < 0.5:
             break
         vector = (vector + int((count + 1) ** uniform(state))) % count  # often a neighbour, which shares a tie
         stride = stride if uniform(state) < 0.6 else _stride(state, most)
     inside = True
-    for member in range(own[0], own[1]):
-        inside &= limits[2 * member] <= state[slots(plan.members)[member]] <= limits[2 * member + 1]
+    for member in range(own.first_member, own.end_member):
+        inside &= plan.lower[member] <= state[plan.members[member]] <= plan.upper[member]
     return inside
 
 
 @native
 def _settle(state: Pointer, plan: _Plan, unit: int, keep: bool) -> None:
     """Remember the members' values, or else go back to those last remembered."""
-    members, before = slots(plan.members), at(state, plan.work + 2 * plan.count)
-    for member in range(words(plan.sets)[4 * unit], words(plan.sets)[4 * unit + 1]):
+    members, before = plan.members, plan.values_before
+    for member in range(plan.sets[unit].first_member, plan.sets[unit].end_member):
         state[members[member]] = before[member] = state[members[member]] if keep else before[member]
 
 
 @native
 def update(state: Pointer, address: int) -> None:
-    plan = unpack(address, _Plan)
-    density, before = at(state, plan.work), at(state, plan.work + plan.count)
+    plan = unpack_in(state, address, _Plan)
+    density, before = plan.log_density, plan.log_density_before
     for stage in range(plan.stages):
-        units = range(words(plan.bounds)[stage], words(plan.bounds)[stage + 1])
+        units = range(plan.bounds[stage], plan.bounds[stage + 1])
         for attempt in range(plan.tries + 2):  # the first and last passes propose nothing
             moving = 0 < attempt <= plan.tries
             needed = not moving
