@@ -10,7 +10,7 @@ import numpy as np
 from pyjags_lite.errors import ModelError
 from pyjags_lite.graph.expressions import Evaluator, NotYet
 from pyjags_lite.graph.scope import Scope
-from pyjags_lite.graph.statements import Nested, flatten, references
+from pyjags_lite.graph.statements import Nested, flatten, references, right_side
 from pyjags_lite.graph.unroll import Graph
 from pyjags_lite.graph.variables import Role, Variables
 from pyjags_lite.library.catalogue import OBSERVABLE, find_function
@@ -79,6 +79,19 @@ class AsFitted:
         """Whether some of it is a function of other variables."""
         laws = [n.relation.distribution if is_stochastic(n) else None for n in self.relations.get(name, ())]  # type: ignore[union-attr]
         return any(law is None or law.function in OBSERVABLE for law in laws)
+
+    def divides(self, name: str) -> bool:
+        """Whether the name stands in a denominator, as a count of rows does."""
+        waiting = [
+            part for group in self.relations.values() for nested in group for part in right_side(nested.relation)
+        ]
+        for node in waiting:
+            if isinstance(node, tree.Chain):
+                below = [part for sign, part in zip(node.operators, node.operands[1:], strict=True) if sign == "/"]
+                if any(found.name == name for part in below for found in references(part)):
+                    return True
+            waiting += getattr(node, "operands", ()) or getattr(node, "arguments", ())
+        return False
 
     def uncensored(self, nested: Nested) -> Nested:
         relation = nested.relation

@@ -5,19 +5,27 @@ from __future__ import annotations
 import numpy as np
 
 from pyjags_lite.fitted.observations import Observations
+from pyjags_lite.fitted.replay import Replay, joined
+from pyjags_lite.graph.joint import Joint
 from pyjags_lite.graph.unroll import Graph
 from pyjags_lite.graph.variables import Role, Variable
 from pyjags_lite.native.evaluate import value_of
+from pyjags_lite.samplers.gradient.nuts import rough_slots
 from pyjags_lite.symbolic.expr import LOAD
 
 
 def as_observed(
-    graph: Graph, groups: list[Observations], variable: Variable, replicates: np.ndarray, rng: np.random.Generator
+    joint: Joint,
+    groups: list[Observations],
+    variable: Variable,
+    points: np.ndarray,
+    replicates: np.ndarray,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """(draw, element) with NaN where the data have a gap, or where a replicate would have been censored."""
-    image = graph.space.slots.image
+    graph, image = joint.graph, joint.graph.space.slots.image
     values = np.where(variable.roles == Role.OBSERVED, image[variable.slots], np.nan)
-    intervals = np.full((2, variable.size), np.nan)  # that the censored values lie in
+    intervals = _implied_intervals(joint, variable, points, replicates)  # that the censored values lie in
     for group in (group for group in groups if group.censored):
         for side, end, open_ in zip(intervals, group.nodes.censoring, (-np.inf, np.inf), strict=True):
             side[group.elements[0] - variable.first] = open_ if end is None else value_of(end, image)
@@ -29,11 +37,33 @@ def as_observed(
     if _are_real(cuts[:, seen], values[seen], cuts[:, censored], intervals[:, censored]):
         hidden |= np.isin(sum(cut < replicates for cut in cuts), _classes(cuts[:, censored], intervals[:, censored]))
     else:
+        # A common bound beyond all the data, such as 0 or 1000, only stands for an open end.
+        beyond = intervals[1] > values[seen].max()
+        intervals[1, beyond & (np.count_nonzero(beyond) > np.unique(intervals[1, beyond]).size)] = np.inf
+        intervals[0, (intervals[0] < values[seen].min()) & (intervals[1] < np.inf)] = -np.inf
         margin = 0.5 * groups[0].nodes.is_count  # a count at its limit is censored
         for sign, (near, far) in (1, intervals), (-1, -intervals[::-1]):  # from the right, then from the left
             hidden |= sign * replicates >= _limits(sign * values + margin, near, far, len(replicates), rng)
         hidden |= np.isfinite(intervals).all(axis=0)  # a row that was only inspected now and then has no exact value
     return np.where(hidden, np.nan, replicates)
+
+
+def _implied_intervals(joint: Joint, variable: Variable, points: np.ndarray, replicates: np.ndarray) -> np.ndarray:
+    """(2, element): where a test such as ``dinterval(log(t), c)`` holds each gap, as its imputed values show."""
+    intervals, moved = (
+        np.full((2, variable.size), np.nan),
+        [free for free in joint.free if free.nodes.variable is variable],
+    )
+    rough = rough_slots(joint) if moved else np.zeros(0, bool)
+    if len(slots := joined(free.elements[rough[free.slots]] for free in moved)):
+        imputed, own = Replay(joint, joint.coordinates, slots)(points), slots - variable.first
+        low, high = np.quantile(replicates[:, own], [0.01, 0.99], axis=0)
+        ends = [
+            np.where(imputed.min(axis=0) > low, imputed.min(axis=0), -np.inf),
+            np.where(imputed.max(axis=0) < high, imputed.max(axis=0), np.inf),
+        ]
+        intervals[:, own] = np.where(np.isinf(ends).all(axis=0), np.nan, ends)
+    return intervals
 
 
 def _cuts(graph: Graph, variable: Variable) -> np.ndarray:
@@ -63,17 +93,17 @@ def _classes(cuts: np.ndarray, intervals: np.ndarray) -> np.ndarray:
 def _are_real(seen_cuts: np.ndarray, values: np.ndarray, censored_cuts: np.ndarray, intervals: np.ndarray) -> bool:
     """Whether the limits of the uncensored values are those at which they would have been censored.
 
-    The model needs only the limits of the others, so users often fill these in: with the value itself, the value plus
-    one, zero, or a number beyond all the data.
+    The model needs only the limits of the others, so users often fill these in: with the value itself or a little
+    more, with zero, with a number beyond all the data, or with the end of a study that others dropped out of.
     """
     if np.isnan(seen_cuts).any() or np.isnan(censored_cuts).any():
         return False
     if np.isin((seen_cuts < values).sum(axis=0), _classes(censored_cuts, intervals)).any():
         return False
     for own, others in zip(seen_cuts, censored_cuts, strict=True):
-        if np.ptp(own) == 0 and own[0] not in others:
-            return False
-        if np.ptp(own) > 0 and any(np.allclose(gap, gap[0]) for gap in (own - values, own / values)):
+        follows_the_value = np.ptp(own) > 0 and (np.diff(own[np.lexsort([own, values])]) >= 0).all()
+        is_a_common_end = 2 * len(np.unique(own)) <= len(own) and not np.isin(others, own).all()
+        if follows_the_value or is_a_common_end:
             return False
     return True
 

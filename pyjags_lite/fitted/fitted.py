@@ -118,9 +118,8 @@ class Fitted:
 
     @building()
     def as_observed(self, response: str, replicates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        graph, groups = self._joint.graph, self._observed.of(response)
-        flat = replicates.reshape(len(replicates), -1, order="F")
-        seen = as_observed(graph, groups, graph.variables[response], flat, rng)
+        variable, flat = self._joint.graph.variables[response], replicates.reshape(len(replicates), -1, order="F")
+        seen = as_observed(self._joint, self._observed.of(response), variable, self._points, flat, rng)
         return seen.reshape(replicates.shape, order="F")
 
     @building()

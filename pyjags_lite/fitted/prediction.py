@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from pyjags_lite.errors import DataError, JagsError, ModelError, Overrun, Span
+from pyjags_lite.errors import DataError, JagsError, ModelError, Overrun, Span, listed
 from pyjags_lite.fitted import new_data
 from pyjags_lite.fitted.as_fitted import AsFitted, reachable
 from pyjags_lite.fitted.density import refuse_improper
 from pyjags_lite.fitted.means import expected_value, no_mean
 from pyjags_lite.fitted.observations import shape_of
 from pyjags_lite.fitted.replay import Replay, blocks, joined
-from pyjags_lite.fitted.rewriting import Rewriting, unroll_part
-from pyjags_lite.fitted.rows import Layout
+from pyjags_lite.fitted.rewriting import REFIT, Rewriting, unroll_part
+from pyjags_lite.fitted.rows import Layout, is_joint
 from pyjags_lite.graph.joint import Joint, build_joint
 from pyjags_lite.graph.labels import Coding, Dimension
+from pyjags_lite.graph.statements import references
 from pyjags_lite.graph.unroll import Graph
 from pyjags_lite.graph.variables import Role, Variable
 from pyjags_lite.native.memory import NAN_SLOT
@@ -29,13 +31,14 @@ class Prediction:
     def __init__(self, fit: AsFitted, coding: Coding, joint: Joint, names: Sequence[str], data: Any) -> None:
         self._fit, self._joint = fit, joint
         relations = [nested for block in (fit.preparation, fit.model) for group in block.values() for nested in group]
-        changed = {} if data is None else new_data.changes(data, coding, relations)
+        changed, self._unplaced = ({}, {}) if data is None else new_data.changes(data, coding, relations)
         changed = {name: array for name, array in changed.items() if name in fit.responses or name not in names}
         layout = Layout.of(fit, changed, names)
         self._settled = self._settled_slots(names)
         self._unroll(layout, names, self._unsettled(changed))
         self._check_rows_are_reached(layout)
         self._carry()
+        self._check_nothing_is_ignored(changed)
 
     def draws(self, points: np.ndarray, expected: bool, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """(point, *shape) for each variable."""
@@ -71,6 +74,9 @@ class Prediction:
         """The variables that cannot be taken whole from the fit: they have nodes to draw, or follow new data."""
         fit = self._fit
         drawn = {v.name for v in fit.variables if ((v.roles == Role.STOCHASTIC) & ~self._settled[v.slots]).any()}
+        for name, group in fit.model.items():  # new sizes may give them further nodes
+            sizes = [found.name for nested in group for loop in nested.loops for found in references(loop.range)]
+            drawn |= {name} if name not in fit.data and not changed.keys().isdisjoint(sizes) else set()
         users: dict[str, list[str]] = {}
         for name in filter(fit.is_computed, fit.relations):
             for used in fit.uses[name]:
@@ -95,12 +101,38 @@ class Prediction:
                     raise
                 if name not in self._fit.relations or (name, axis, overrun.subscript) in tried:
                     raise self._no_value(name, overrun) from None
+                if layout.rows((name, axis)).is_series:
+                    self._check_labels_follow_on(name, overrun.subscript)
                 tried.add((name, axis, overrun.subscript))
                 grown[name, axis] = max(overrun.needed, grown.get((name, axis), 0))
         for name, version in versions.items():
             if version not in self._graph.variables:
                 raise JagsError(f"the new data have no rows of {name}", cure="Check the ranges of its loops.")
         self._predicted = {name: self._graph.variables[version] for name, version in versions.items()}
+
+    def _check_labels_follow_on(self, name: str, subscript: Span) -> None:
+        for column in self._unplaced.keys() & set(re.findall(r"[\w.]+", subscript.text)):
+            problem = f"the new label {self._unplaced[column]!r} of {column} has no place in the series {name}"
+            raise DataError(problem, subscript, "Give every step up to it, or fit the model with the times as numbers.")
+
+    def _check_nothing_is_ignored(self, changed: Mapping[str, np.ndarray]) -> None:
+        """New latent nodes come from their prior. Refuse new observations that were plainly meant to inform them."""
+        fit, rewriting, variables = self._fit, self._rewriting, self._graph.variables
+        drawn = {
+            name for v, name in rewriting.originals.items() if v in variables and self._drawn[variables[v].slots].any()
+        }
+        seen = {name for name in fit.responses if name in changed and not np.isnan(changed[name]).all()}
+        computed = {name: used for name, used in fit.uses.items() if fit.is_computed(name)}
+        for name in sorted(seen if set(self._predicted) - seen else ()):
+            if shared := drawn.intersection(reachable(computed, fit.uses[name])).difference(fit.responses):
+                problem = (
+                    f"the new {name} would inform {listed(sorted(shared))}, which a prediction draws from the prior"
+                )
+                raise DataError(problem, cure=f"Leave {name} out, or give it as missing. To use it: {REFIT}")
+        for name in sorted(seen.intersection(self._predicted) if seen == changed.keys() else ()):
+            if np.isnan(changed[name]).any() and any(map(is_joint, fit.model[name])):
+                problem = f"the new {name} is partly given, but a prediction draws each of its nodes whole"
+                raise DataError(problem, cure=REFIT)
 
     def _no_value(self, name: str, overrun: Overrun) -> DataError:
         is_given = overrun.name in self._rewriting.given
@@ -125,7 +157,7 @@ class Prediction:
                 reach[rows] = max(reach.get(rows, 0), positions.max(initial=-1) + 1)
         for rows in layout.predicted:
             for old, name in () if rows.is_counted else rows.resizers.items():
-                if reach[rows] < rows.extents[old]:
+                if 0 < reach[rows] < rows.extents[old]:  # none is reached where only whole arrays are read
                     problem = f"the new {name} has {rows.extents[old]} rows, but its loops stop at {reach[rows]}"
                     raise DataError(problem, cure="Give what their ranges are written with in the new data too.")
 

@@ -21,7 +21,7 @@ from pyjags_lite.graph.statements import Nested, references
 from pyjags_lite.graph.unroll import Graph, unroll
 from pyjags_lite.syntax import tree
 
-_REFIT = "Add the new rows to the data with their responses missing, fit again, and monitor those responses."
+REFIT = "Add the new rows to the data with their responses missing, fit again, and monitor those responses."
 
 
 def _range(first: float, last: float, span: Span) -> tree.Call:
@@ -103,7 +103,12 @@ class Rewriting(Tracer):
         return None
 
     def value(self, node: tree.Expression, spans: Spans, place: Place) -> tree.Expression:
-        if place.summarising and isinstance(node, tree.Reference) and node.name not in place.counters:
+        if (
+            place.summarising
+            and not place.is_summed
+            and isinstance(node, tree.Reference)
+            and node.name not in place.counters
+        ):
             rows = self._layout.rows((node.name, -1))  # the n of sum(z) / n
             if (
                 rows.moved
@@ -145,7 +150,7 @@ class Rewriting(Tracer):
             problem = (
                 f"{node.span.text} has no value for new rows, since each of its elements rests on all the fitted ones"
             )
-            raise DataError(problem, node.span, f"If it is fixed, give it as data. Otherwise: {_REFIT}")
+            raise DataError(problem, node.span, f"If it is fixed, give it as data. Otherwise: {REFIT}")
 
     def _grows(self, request: Request) -> tuple[bool, ...]:
         moved = self._layout.moved(request.name, request.along)
@@ -212,7 +217,7 @@ class Rewriting(Tracer):
                     self._check_extents(request, values.shape, span)
                 self.arrays[version] = values
                 if not np.isnan(values).any():
-                    return
+                    return self._check_places(request, span) if relations else None
         else:
             is_renewed = layout.renews(request)
         if is_renewed:
@@ -231,7 +236,7 @@ class Rewriting(Tracer):
     def _check_extents(self, request: Request, shape: tuple[int, ...], span: Span) -> None:
         """Refuse new rows that would be matched with the fitted rows of another covariate."""
         name = request.name
-        for axis, is_moved in enumerate(self._layout.moved(name, request.along) if name in self.fit.data else ()):
+        for axis, is_moved in enumerate(self._layout.moved(name, request.along) if name in self.fit else ()):
             rows, old = self._layout.rows((name, axis)), self.fit.shape(name)[axis]
             if is_moved and old in rows.resizers and shape[axis] != rows.extents[old]:
                 problem = f"the new {rows.resizers[old]} has {rows.extents[old]} rows, but {name} has {shape[axis]}"
@@ -253,7 +258,7 @@ class Rewriting(Tracer):
                 behind = reachable(self.fit.uses, self.fit.uses[name]).intersection(self.changed)
                 if behind := {n for n in behind if layout.rows((n, 0)) is rows}:
                     problem = f"{name} was fitted jointly over the rows that the new {listed(sorted(behind))} replace"
-                    raise DataError(problem, span, _REFIT)
+                    raise DataError(problem, span, REFIT)
 
     def _shape(self, request: Request) -> list[int]:
         name, moved = request.name, self._layout.moved(request.name, request.along)

@@ -27,6 +27,8 @@ class Rows:
     categories: bool = False  # of one outcome, whose probabilities must still add up
     extents: dict[int, int] = field(default_factory=dict)  # the new extent for each fitted one that differs
     resizers: dict[int, str] = field(default_factory=dict)  # the array of the new data that has it
+    is_shuffled: bool = False  # the new data are the fitted rows in another order
+    is_series: bool = False  # an element follows from the one before
     is_counted: bool = False  # the new data say how many there are
     misplaced: str = ""  # an array of the new data that is shorter than in the fit, and not its beginning
 
@@ -40,6 +42,10 @@ def agree(first: np.ndarray, second: np.ndarray) -> bool:
     """Whether two arrays are equal at the positions that both have."""
     shared = tuple(slice(min(extents)) for extents in zip(first.shape, second.shape, strict=True))
     return np.array_equal(first[shared], second[shared], equal_nan=True)
+
+
+def _same_rows(first: np.ndarray, second: np.ndarray, axis: int) -> bool:
+    return np.array_equal(*[np.unique(np.nan_to_num(array), axis=axis) for array in (first, second)])
 
 
 def is_joint(nested: Nested) -> bool:
@@ -58,6 +64,7 @@ class Layout(Tracer):
         self._linked, self._readings = DisjointSet(), defaultdict[Dimension, set[Reading]](set)
         self._sizes: list[tuple[Link, tree.Expression]] = []
         self._ordered: set[Dimension] = set()
+        self._series: set[Dimension] = set()
         self._categories: set[Dimension] = set()
         self._summed: set[Dimension] = set()
         self._waiting: list[tuple[Request, list[Nested]]] = []
@@ -72,10 +79,12 @@ class Layout(Tracer):
         for axis in self._ordered | self._categories:
             self.rows(axis).ordered = True
             self.rows(axis).categories |= axis in self._categories
+        for axis in self._series:
+            self.rows(axis).is_series = True
         self._counts = {
             found.name for _, size in self._sizes for found in references(size) if self._is_scalar(found.name)
         }
-        self._row_axes = {name: self._axes_of_rows(name) for name in changed if name in fit.data}
+        self._row_axes = {name: self._axes_of_rows(name) for name in changed if name in fit.data or fit.is_fixed(name)}
         self._move()
         self.predicted = {self.rows((name, axis)) for name in predicted for axis in range(len(fit.shape(name)))}
 
@@ -88,7 +97,8 @@ class Layout(Tracer):
         moved = None
         while moved != (moved := {axis for axis, rows in layout._rows.items() if rows.moved} | (moved or set())):
             layout = cls(fit, changed, predicted, layout)
-        layout.predicted |= (summed := {rows for axis in layout._summed if (rows := layout.rows(axis)).moved})
+        of_rows = [axis for axis in layout._summed if axis[0] not in fit.data or plain.rows(axis).moved]
+        layout.predicted |= (summed := {rows for axis in of_rows if (rows := layout.rows(axis)).moved})
         return layout if summed else plain
 
     def rows(self, axis: Dimension | None) -> Rows:
@@ -97,7 +107,8 @@ class Layout(Tracer):
     def request(self, name: str, links: Spans, place: Place, layout: Layout | None) -> Request:
         along = tuple(link and link.reading for link in links)
         has_rows = layout is not None and any(layout.moved(name, along))
-        return Request(name, along, place.summarising and not has_rows and name not in self._informing)
+        is_constant = name in self._informing or (place.is_summed and self._is_scalar(name) and self.fit.is_fixed(name))
+        return Request(name, along, place.summarising and not has_rows and not is_constant)
 
     def moved(self, name: str, along: Sequence[Reading | None]) -> tuple[bool, ...]:
         return tuple(reading is Reading.ROW and self.rows((name, axis)).moved for axis, reading in enumerate(along))
@@ -105,16 +116,20 @@ class Layout(Tracer):
     def follows(self, request: Request) -> bool:
         """Whether a reference reads the new data, and not the fitted ones."""
         name = request.name
-        if name not in self.changed or name not in self.fit.data:
+        if name not in self._row_axes:
             return name in self.changed
         if axes := self._row_axes[name]:
             return request.along[axes[0]] is not None
-        old, new = self.fit.values(name), np.atleast_1d(self.changed[name])
-        pairs = (
-            {(old.item(), new.item())} if old.size == new.size == 1 else set(zip(old.shape, new.shape, strict=False))
-        )
-        # A count of the rows, or a column of their table that is only summed up, is like any other summary.
-        return request.summarising or not (name in self._counts or pairs & self._tables)
+        return request.summarising or not self._goes_with_rows(name)
+
+    def _goes_with_rows(self, name: str) -> bool:
+        """Whether data that no row reads are a count of the rows or groups, or a column of their table."""
+        old, new = self.fit.values(name), self.changed[name]
+        if old.size > 1 or new.size > 1:
+            return not self._tables.isdisjoint(zip(old.shape, new.shape, strict=True))
+        if rows := self._rows.get((name, -1)):
+            return rows in self.predicted or bool(rows.resizers)
+        return name in self._counts or ((old.item(), new.item()) in self._tables and self.fit.divides(name))
 
     def renews(self, request: Request) -> bool:
         """Whether a variable's fitted nodes belong to rows that the new data replace.
@@ -126,7 +141,11 @@ class Layout(Tracer):
         replaced = {
             rows for axis, is_moved in enumerate(moved) if is_moved and (rows := self.rows((name, axis))) in own
         }
-        return any(rows.extents for rows in replaced) or any(table <= own and table & replaced for table in self._spans)
+        if own < self.predicted and not any(rows.resizers for rows in replaced):  # a larger count only adds subjects
+            replaced = {rows for rows in replaced if not rows.is_counted}
+        return any(rows.extents or rows.is_shuffled for rows in replaced) or any(
+            table <= own and table & replaced for table in self._spans
+        )
 
     def read(self, node: tree.Reference, links: Spans, place: Place) -> str:
         name = node.name
@@ -137,11 +156,12 @@ class Layout(Tracer):
             self._join((name, axis), link.axis)
             if link == Link(Reading.ROW):
                 self._categories.add((name, axis))
-            elif link.reading is Reading.ROW and not self._is_covariate(name):
+            elif link.axis and not self._is_covariate(name):
                 is_vector = self.fit.is_vector(node, axis, place.counters)
                 has_counter = any(found.name in place.counters for found in references(subscript))
                 if (has_counter or not is_vector) and spelling(subscript) != spelling(link.subscript):
-                    self._ordered.add((name, axis))
+                    self._series.add((name, axis))
+                    self._ordered |= {(name, axis)} if link.reading is Reading.ROW else set()
         if (request := self.request(name, links, place, self._earlier)) not in self._seen:
             self._seen.add(request)
             self._waiting.append((request, self.fit.relations.get(name, [])))
@@ -150,7 +170,7 @@ class Layout(Tracer):
     def link(self, node: tree.Reference, axis: int, found: Link | None, place: Place) -> Link | None:
         if found or not place.summarising or not self.fit.is_vector(node, axis, place.counters):
             return found
-        if not self.fit.is_fixed(node.name):
+        if place.is_summed:
             self._summed.add((node.name, axis))
         return Link(Reading.ROW, (node.name, axis), self.fit.subscripts(node)[axis])
 
@@ -222,6 +242,7 @@ class Layout(Tracer):
                     rows.resizers.setdefault(old.shape[axis], name)
                 if new.shape[axis] < old.shape[axis] and not agree(old, new):
                     rows.misplaced = name
+                rows.is_shuffled |= old.shape == new.shape and _same_rows(old, new, axis)
         for name in sorted(self._counts.intersection(self.changed)):
             if (rows := self._rows.get((name, -1))) and np.size(self.changed[name]) == 1:  # type: ignore[assignment]
                 rows.moved, rows.is_counted, count = True, True, np.ravel(self.changed[name])[0]

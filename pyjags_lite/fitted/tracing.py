@@ -48,6 +48,7 @@ class Place(NamedTuple):
     counters: dict[str, Link | None]
     ends: list[Link]  # the axes on the left whose subscript has no counter, as for the first state of a series
     summarising: bool
+    is_summed: bool = False  # inside a call that makes one random number of arrays, where a summary is a constant again
 
 
 Spans = tuple[Link | None, ...]  # for each axis of a value
@@ -180,7 +181,7 @@ class Tracer(ABC):
             case tree.Call(function=":") if spans:
                 return self.position(node, spans[0], place)
             case tree.Call():
-                held = None if place.summarising else self.fit.summary(node, place.counters)
+                held = None if place.summarising and not place.is_summed else self.fit.summary(node, place.counters)
                 return held or self._call(node, spans, place)
         return node
 
@@ -205,6 +206,8 @@ class Tracer(ABC):
         elif result is Result.ARRAY and not all(spans):
             self.mixed(node, spans)
         pairs = zip(node.arguments, each, strict=True)
+        if result is Result.SCALAR and not all(self.fit.is_fixed(found.name) for found in outermost(node)):
+            place = place._replace(is_summed=True)
         return replace(node, arguments=tuple(self.value(part, own, place) for part, own in pairs))
 
     def _own_link(self, subscript: tree.Expression | None, place: Place) -> Link | None:

@@ -217,7 +217,7 @@ class Evaluator:
         holes = variable.roles[positions] == Role.HOLE
         if holes.any():
             raise self._hole(variable, int(slots.ravel()[holes.argmax()]), node)
-        if variable.in_data:
+        if variable.in_data and any(node.subscripts or ()):  # sd(y[]) is no sign that all of y was meant to be fitted
             variable.read[positions] = True
         if self._only_known and (unknown := np.isnan(self.space.slots.image[slots]).any(axis=0)).any():
             raise Unsettled(scope.counters[PASS][unknown if source is None else unknown[source]])

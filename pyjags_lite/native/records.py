@@ -90,7 +90,7 @@ class Fields:
     """A slot of each chain's state for each annotation of a subclass, which is ``float`` or ``int``."""
 
     def __init__(self, slots: Slots) -> None:
-        self._kind: type = type(self)
+        self._kind: Any = type(self)
         self._table = Table.new(slots, len(_annotations(self._kind)))
 
     def of(self, state: State) -> Self:

@@ -12,7 +12,7 @@ import scipy
 from pyjags_lite.errors import JagsError, JagsWarning
 from pyjags_lite.posterior.diagnostics import ess_of_mean
 from pyjags_lite.posterior.fit import Fit, responses
-from pyjags_lite.posterior.modes import one_cell
+from pyjags_lite.posterior.modes import Modes
 
 _FEWEST_DRAWS = 100
 _TRUSTED_ERROR = 0.2  # beyond this the estimate of the error is itself too small
@@ -49,8 +49,8 @@ def log_marginal_likelihood(fit: Fit, rng: np.random.Generator) -> MarginalLikel
     at_first_draw = fit.log_joint(draws[0, :1])  # a model that is refused is refused before any work
     if draws.shape[2] == 0:
         return MarginalLikelihood(float(at_first_draw[0]), 0.0, observed)
-    cell = one_cell(fit, _enough(draws))
-    draws = _in_one_mode(_enough(cell.draws))
+    modes = Modes(fit, _enough(draws), rng)
+    draws = _in_one_mode(_enough(modes.draws))
     n_chains, n_draws, dimension = draws.shape
 
     # A proposal fitted to the very draws that it is compared with would bias the estimate.
@@ -59,12 +59,12 @@ def log_marginal_likelihood(fit: Fit, rng: np.random.Generator) -> MarginalLikel
     proposed = proposal.mean + rng.standard_normal((2 * len(posterior), dimension)) @ proposal.factor.T
 
     def log_ratios(points: np.ndarray) -> np.ndarray:
-        both = np.stack([cell.log_joint(points), cell.log_joint(2 * proposal.mean - points)])
+        both = np.stack([modes.log_joint(points), modes.log_joint(2 * proposal.mean - points)])
         both[np.isnan(both)] = -np.inf
         return np.logaddexp(*both) - math.log(2) - proposal.log_density(points)
 
     value, error = _bridge(log_ratios(posterior).reshape(n_chains, -1), log_ratios(proposed))
-    value, error = value + cell.log_factor, math.hypot(error, cell.error)
+    value, error = modes.in_all(value, error)
     if error > _TRUSTED_ERROR:
         message = f"The log marginal likelihood is unreliable: its error is at least {error:.2g}. Raise n_iter."
         warnings.warn(message, JagsWarning, stacklevel=3)

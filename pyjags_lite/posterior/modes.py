@@ -1,172 +1,161 @@
-"""Accounts for the modes that are images of the visited ones, as under a relabelling of a mixture's components.
+"""Accounts for the mass in modes that the chains did not move between, as those of a mixture's other labellings.
 
-The symmetries generate a group, whose images of one *cell* tile the space. Bridge sampling integrates over that cell
-alone. The others hold as much each if the symmetries are exact, and are otherwise weighed by importance sampling.
+Bridge sampling integrates over the visited mode alone. Its exact images hold as much each. Any other mode that a climb
+finds is weighed by importance sampling, and the space is divided between them, so that nothing is counted twice.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
+from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
 from pyjags_lite.errors import JagsError
-from pyjags_lite.posterior.diagnostics import ess_of_mean
 from pyjags_lite.posterior.fit import Fit
-from pyjags_lite.posterior.symmetry import Density, Move, Symmetry, find_symmetries, spaced, valley
+from pyjags_lite.posterior.symmetry import ONE_ORDER, Move, Tiling, find_symmetries, valley
 
-_MOST_IMAGES, _MOST_WEIGHED = 50_000, 720  # the orders of eight components, and of six
-_NEGLIGIBLE = 12  # a peak this far below another, in log density
-_WEIGHINGS = 40_000
-_CURE = (
-    "Give the components one order by their priors, as in mu[k] ~ dnorm(0, 0.01) T(mu[k - 1], ), "
-    "or compare the models with loo()."
-)
+_NEGLIGIBLE = 15  # a peak this far below the draws, in log density
+_APART = 4  # standard deviations between a chain's mean and the first chain's
+_EVALUATIONS_FOR_EACH_MODE, _MOST_MODES = 20_000, 720
+_ROUNDS, _POINTS, _TAIL = 4, 3000, 8  # of adaptive importance sampling, from a t distribution
 
 
-@dataclass
-class Cell:
-    draws: np.ndarray  # (chain, draw, dimension), all within it
-    log_joint: Callable[[np.ndarray], np.ndarray]  # -Inf outside it
-    log_factor: float = 0.0  # the whole space's mass over its own
-    error: float = 0.0
+class Bell(NamedTuple):
+    """A normal shape."""
+
+    centre: np.ndarray
+    root: np.ndarray  # Cholesky's, of the covariance
+
+    def distances(self, points: np.ndarray) -> np.ndarray:
+        """Squared, in standard deviations."""
+        return (scipy.linalg.solve_triangular(self.root, (points - self.centre).T, lower=True) ** 2).sum(axis=0)
 
 
-class _Tiling:
-    """The cell of a group's element has the points that are nearest to its image of the centre."""
+class Modes:
+    """``draws`` are those in the visited mode, and ``log_joint`` is -Inf outside its part of the space."""
 
-    def __init__(self, generators: list[Move], draws: np.ndarray) -> None:
-        self._columns = np.flatnonzero(np.any([move.touched for move in generators], axis=0))
-        self.group = _generated(
-            [Move(self._columns.searchsorted(m.order[self._columns]), m.signs[self._columns]) for m in generators]
+    def __init__(self, fit: Fit, draws: np.ndarray, rng: np.random.Generator) -> None:
+        self._fit, self._parameters, self._rng, self._evaluations = fit, fit.parameters(), rng, 0
+        points = self._parameters.symmetric(draws.reshape(-1, draws.shape[2]))
+        symmetries = find_symmetries(
+            self._parameters, lambda at: self._density(self._parameters.unconstrained(at)), points
         )
-        self._orders, self._signs = (np.array(part) for part in zip(*self.group, strict=True))
-        centre, settled = draws[0], draws[: max(2, len(draws) // 50)]
-        for _ in range(3):
-            # Distances must not change under the group, so the parameters that it exchanges share a scale.
-            variances = settled.var(axis=0)[self._columns][self._orders].mean(axis=0) + 1e-300
-            self._images = centre[self._columns][self._orders] * self._signs / variances
-            settled = self.brought_home(draws)
-            centre = settled.mean(axis=0)
+        self._tiling = Tiling(symmetries.exact, points)
+        self.draws = draws = self._folded(draws.reshape(len(points), -1)).reshape(draws.shape)
+        self._others: list[Bell] = []
+        near = (np.abs(draws.mean(axis=1) - draws[0].mean(axis=0)) <= _APART * draws[0].std(axis=0)).all(axis=1)
+        self._visited = draws[near].reshape(-1, draws.shape[2])
+        self._scale = self._visited.std(axis=0)
+        if np.isfinite(draws).all() and self._scale.all():
+            self._search([chain[len(chain) // 2] for chain in draws[~near]], symmetries.inexact)
+        if self._others:
+            self.draws = (
+                self._visited[self._owners(self._visited) == 0][None]
+                if any(self._owners(self._visited))
+                else draws[near]
+            )
+            if not self._owners(draws[~near].mean(axis=1)).all():
+                self.draws = draws  # some chains are apart, and not in a mode of their own
 
-    def cells(self, points: np.ndarray) -> np.ndarray:
-        parts = np.array_split(points[:, self._columns], 1 + len(points) * len(self.group) // 2**22)
-        return np.concatenate([(part @ self._images.T).argmax(axis=1) for part in parts])
+    def log_joint(self, points: np.ndarray) -> np.ndarray:
+        return np.where(self._owners(points) == 0, self._density(points), -np.inf)
 
-    def brought_home(self, points: np.ndarray) -> np.ndarray:
-        cells, home = self.cells(points), points.copy()
-        np.put_along_axis(home, self._columns[self._orders[cells]], points[:, self._columns] * self._signs[cells], 1)
-        return home
+    def in_all(self, log_mass: float, error: float) -> tuple[float, float]:
+        """The log of the whole mass and its error, from the visited mode's."""
+        others = [self._weigh(number, bell, log_mass) for number, bell in enumerate(self._others, 1)]
+        logs, errors = np.transpose([(log_mass, error), *others])
+        whole = float(scipy.special.logsumexp(logs))
+        return whole + math.log(self._tiling.count), float(np.linalg.norm(np.exp(logs - whole) * errors))
 
-    def near(self, points: np.ndarray, point: np.ndarray) -> np.ndarray:
-        """The images of the points in one point's cell."""
-        return self.sent(self.brought_home(points), self.cells(point[None])[0])
-
-    def sent(self, points: np.ndarray, cell: int) -> np.ndarray:
-        there = points.copy()
-        there[..., self._columns] = self.group[cell](points[..., self._columns])
-        return there
-
-
-def one_cell(fit: Fit, draws: np.ndarray) -> Cell:
-    """The whole space, if the search finds no other mode."""
-    parameters = fit.parameters()
-
-    def density(points: np.ndarray) -> np.ndarray:
-        found = fit.log_joint(parameters.unconstrained(points))
+    def _density(self, points: np.ndarray) -> np.ndarray:
+        self._evaluations += len(points)
+        found = self._fit.log_joint(points)
         return np.where(np.isnan(found), -np.inf, found)
 
-    points = parameters.symmetric(draws.reshape(-1, draws.shape[2]))
-    symmetries = find_symmetries(parameters, density, points)
-    moves = _exact_moves(symmetries)
-    tiling, is_exact = _Tiling(moves, points) if moves else None, True
-    first_chain = points[: draws.shape[1]]
-    start, scale = first_chain[len(first_chain) // 2], first_chain.std(axis=0)
-    peak = cache(lambda: _climbed(density, start, scale)[None])
-    for move, *_ in sorted(
-        (one for one in symmetries if one.crosses_a_valley and not one.is_exact), key=lambda s: s.gap
-    ):
-        ends = np.vstack([peak(), _climbed(density, move(start), np.abs(move(scale)))])
-        here, there = np.split(tiling.near(ends, ends[0]) if tiling else ends, 2)
-        if density(ends[1:])[0] > density(here)[0] - _NEGLIGIBLE and valley(density, here, there)[0] > 1:
-            tiling, is_exact = _Tiling(moves := [*moves, move], points), False
-    if tiling is None:
-        return Cell(draws, fit.log_joint)
-    if is_exact:
-        cell, inside, shape = 0, tiling.brought_home(points), draws.shape
-        log_factor, error = math.log(len(tiling.group)), 0.0
-    else:  # the cells differ, so only the draws in one of them have one law
-        cell = int(np.bincount(cells := tiling.cells(points)).argmax())
-        inside, shape = points[cells == cell], (1, -1, draws.shape[2])
-        log_factor, error = _weigh(tiling, density, tiling.brought_home(inside), cell)
+    def _moved(self, points: np.ndarray, move: Move) -> np.ndarray:
+        return self._parameters.unconstrained(move(self._parameters.symmetric(points)))
 
-    def log_joint(unconstrained: np.ndarray) -> np.ndarray:
-        is_inside = tiling.cells(parameters.symmetric(unconstrained)) == cell
-        return np.where(is_inside, fit.log_joint(unconstrained), -np.inf)
+    def _folded(self, points: np.ndarray) -> np.ndarray:
+        if self._tiling.count == 1:
+            return points
+        return self._parameters.unconstrained(self._tiling.folded(self._parameters.symmetric(points)))
 
-    return Cell(parameters.unconstrained(inside).reshape(shape), log_joint, log_factor, error)
+    def _owners(self, points: np.ndarray) -> np.ndarray:
+        """For each point, 0 for the visited mode, the number from 1 of another, or -1 in an image of one of them."""
+        owners = np.zeros(len(points), int)
+        if self._others:
+            own = (((points - self._visited.mean(axis=0)) / self._scale) ** 2).sum(axis=1)
+            owners = np.argmin([own, *[bell.distances(points) for bell in self._others]], axis=0)
+        return np.where(self._tiling.cells(self._parameters.symmetric(points)) == 0, owners, -1)
 
+    def _search(self, starts: list[np.ndarray], moves: list[Move]) -> None:
+        """Climb from the other chains, and from where each move takes a mode. A move that found one is tried again."""
+        centre, lowest = self._visited.mean(axis=0), np.median(self._density(self._visited[::20])) - _NEGLIGIBLE
+        waiting = deque[tuple[np.ndarray, Move | None]]((start, None) for start in starts)
+        waiting += [(self._moved(centre[None], move)[0], move) for move in moves]
+        fruitful: list[Move] = []
+        self._evaluations = 0
+        while waiting and self._evaluations < _EVALUATIONS_FOR_EACH_MODE * (1 + len(self._others)):
+            start, move = waiting.popleft()
+            peak = self._folded(self._climbed(start)[None])
+            if not self._density(peak)[0] > lowest or not self._is_new(peak) or (bell := self._bell(peak[0])) is None:
+                continue
+            if move is not None and not any(move is known for known in fruitful):
+                fruitful.append(move)
+                waiting += [(self._moved(other.centre[None], move)[0], move) for other in self._others]
+            self._others.append(bell)
+            waiting += [(self._moved(peak, known)[0], known) for known in fruitful]
+            if len(self._others) == _MOST_MODES:
+                problem = f"the posterior has over {_MOST_MODES} modes of unequal weight"
+                raise JagsError(f"{problem}, which bridge sampling cannot cover", cure=ONE_ORDER)
 
-def _exact_moves(symmetries: list[Symmetry]) -> list[Move]:
-    """Those that lead to another mode, and those that exchange the same parameters within a mode."""
-    chosen = [symmetry for symmetry in symmetries if symmetry.is_exact and symmetry.crosses_a_valley]
-    others = [symmetry for symmetry in symmetries if symmetry.is_exact and not symmetry.crosses_a_valley]
-    for symmetry in chosen:
-        touches = [(other.move.touched & symmetry.move.touched).any() for other in others]
-        chosen += [other for other, touch in zip(others, touches, strict=True) if touch]
-        others = [other for other, touch in zip(others, touches, strict=True) if not touch]
-    return [symmetry.move for symmetry in chosen]
+    def _is_new(self, peak: np.ndarray) -> bool:
+        """Whether a valley parts it from the nearest draws, and from every known mode."""
+        nearest = self._visited[np.argsort((((self._visited - peak) / self._scale) ** 2).sum(axis=1))[:3]]
+        known = np.vstack([nearest, self._visited.mean(axis=0), *[bell.centre for bell in self._others]])
+        return bool((valley(self._density, np.broadcast_to(peak, known.shape), known) > 1).all())
 
+    def _slopes(self, points: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
+        """Heights, and gradients in units of the draws' spread."""
+        offsets = np.vstack([0 * self._scale, step * np.diag(self._scale)])
+        nearby = (points[:, None] + offsets).reshape(-1, len(self._scale))
+        heights = np.maximum(self._density(nearby), -1e100).reshape(len(points), -1)
+        return heights[:, 0], (heights[:, 1:] - heights[:, :1]) / step
 
-def _generated(generators: list[Move]) -> list[Move]:
-    """All their products, the identity first."""
-    size = len(generators[0].order)
-    tables = [
-        np.concatenate([forward, (forward + size) % (2 * size)])
-        for forward in (m.order + size * (m.signs < 0) for m in generators)
-    ]
-    found, newest = {(identity := np.arange(size)).tobytes(): identity}, identity[None]
-    while len(newest):
-        products = {row.tobytes(): row for table in tables for row in table[newest]}
-        newest = np.array([found.setdefault(key, row) for key, row in products.items() if key not in found])
-        if len(found) > _MOST_IMAGES:
-            problem = f"the posterior has over {_MOST_IMAGES:,} modes that differ only in labels or signs"
-            raise JagsError(f"{problem}, which bridge sampling cannot cover", cure=_CURE)
-    return [Move(row % size, np.where(row < size, 1.0, -1.0)) for row in found.values()]
+    def _climbed(self, start: np.ndarray) -> np.ndarray:
+        def loss(steps: np.ndarray) -> tuple[float, np.ndarray]:
+            heights, gradients = self._slopes((start + self._scale * steps)[None], 1e-5)
+            return -heights[0], -gradients[0]
 
+        found = scipy.optimize.minimize(loss, 0 * start, jac=True, method="L-BFGS-B", options={"maxfun": 100})
+        return start + self._scale * found.x
 
-def _climbed(density: Density, start: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    def loss(steps: np.ndarray) -> tuple[float, np.ndarray]:
-        nearby = start + scale * (steps + np.vstack([0 * steps, 1e-5 * np.eye(len(steps))]))
-        heights = np.maximum(density(nearby), -1e100)
-        return -heights[0], -(heights[1:] - heights[0]) / 1e-5
+    def _bell(self, peak: np.ndarray) -> Bell | None:
+        """Laplace's approximation, or None where the climb ended on no peak."""
+        step = 0.01
+        gradients = self._slopes(peak + np.vstack([0 * peak, step * np.diag(self._scale)]), step)[1]
+        curvature = (gradients[0] - gradients[1:]) / step
+        try:
+            return Bell(peak, self._scale[:, None] * np.linalg.cholesky(np.linalg.inv(curvature)))
+        except np.linalg.LinAlgError:
+            return None
 
-    found = scipy.optimize.minimize(loss, 0 * start, jac=True, method="L-BFGS-B", options={"maxfun": 60, "ftol": 1e-7})
-    return start + scale * found.x
-
-
-def _weigh(tiling: _Tiling, density: Density, points: np.ndarray, visited: int) -> tuple[float, float]:
-    """The log of all the cells' mass over the visited one's, and its error, from that one's draws brought home."""
-    problem = "the posterior has modes that differ in labels or signs and in weight, and the draws cannot weigh them"
-    if len(tiling.group) > _MOST_WEIGHED:
-        raise JagsError(problem, cure=_CURE)
-    points, scale = spaced(points, max(200, _WEIGHINGS // len(tiling.group))), points.std(axis=0)
-    own = tiling.sent(points, visited)
-    peak = tiling.brought_home(_climbed(density, own.mean(axis=0), np.abs(tiling.sent(scale, visited)))[None])[0]
-    ratios = []
-    for cell in range(len(tiling.group)):
-        there, image = tiling.sent(points, cell), tiling.sent(peak, cell)
-        found = image if cell == visited else _climbed(density, image, np.abs(tiling.sent(scale, cell)))
-        if density(found[None])[0] > density(image[None])[0] + 1 and tiling.cells(found[None])[0] == cell:
-            there += found - image  # the mode is not quite where the image is
-        ratios.append(np.where(tiling.cells(there) == cell, density(there), -np.inf))
-    logs = scipy.special.logsumexp(ratios, axis=0) - density(own)
-    weights = np.exp(logs - logs.max())
-    if not weights.sum() ** 2 > 0.1 * len(weights) * (weights**2).sum():
-        raise JagsError(problem, cure=_CURE)
-    error = weights.std() / weights.mean() / math.sqrt(ess_of_mean(weights[None, None])[0]) if np.ptp(weights) else 0.0
-    return float(logs.max() + math.log(weights.mean())), float(error)
+    def _weigh(self, number: int, bell: Bell, visited_log_mass: float) -> tuple[float, float]:
+        for _ in range(_ROUNDS):
+            law = scipy.stats.multivariate_t(bell.centre, bell.root @ bell.root.T, _TAIL, allow_singular=True)
+            points = law.rvs(_POINTS, self._rng).reshape(_POINTS, -1)
+            logs = np.where(self._owners(points) == number, self._density(points), -np.inf) - law.logpdf(points)
+            log_mass, weights = scipy.special.logsumexp(logs) - math.log(_POINTS), scipy.special.softmax(logs)
+            if not (effective := 1 / (weights**2).sum()) > 10 * len(bell.centre):
+                break
+            centre = weights @ points
+            bell = Bell(centre, np.linalg.cholesky(np.atleast_2d(np.cov(points.T, aweights=weights))))
+        if effective > _POINTS / 20:
+            return log_mass, math.sqrt(1 / effective - 1 / _POINTS)
+        if log_mass < visited_log_mass - _NEGLIGIBLE / 2:
+            return -math.inf, 0.0
+        problem = "the posterior has a mode that the chains do not move to, and bridge sampling cannot weigh it"
+        raise JagsError(problem, cure=ONE_ORDER)

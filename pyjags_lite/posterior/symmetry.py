@@ -12,12 +12,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pyjags_lite.errors import JagsError
 from pyjags_lite.posterior.fit import Parameters
 
 Density = Callable[[np.ndarray], np.ndarray]
 
 _MOST_COMPONENTS = 32  # longer axes hold data or effects
 _MOST_EVALUATIONS = 100_000  # about eight times those of bridge sampling itself
+_MOST_IMAGES = 50_000  # enough for the orders of eight components
+ONE_ORDER = (
+    "Give the components one order by their priors, as in mu[k] ~ dnorm(0, 0.01) T(mu[k - 1], ), "
+    "or compare the models with loo()."
+)
 _SEARCHED, _CHECKED = 3, 40  # draws
 
 
@@ -38,11 +44,9 @@ class Move(NamedTuple):
         return (self.order != np.arange(len(self.order))) | (self.signs < 0)
 
 
-class Symmetry(NamedTuple):
-    move: Move
-    is_exact: bool  # it leaves the density as it was, everywhere
-    gap: float  # by how much it changes the log density of a draw
-    crosses_a_valley: bool  # so that a chain may never make the same journey
+class Symmetries(NamedTuple):
+    exact: list[Move]  # they leave the density as it was, and cross a valley, so that a chain may never follow them
+    inexact: list[Move]  # the best first: they may lead near another mode
 
 
 def spaced(points: np.ndarray, count: int) -> np.ndarray:
@@ -54,7 +58,7 @@ def valley(density: Density, here: np.ndarray, there: np.ndarray) -> np.ndarray:
     return np.minimum(density(here), density(there)) - density((here + there) / 2)
 
 
-def find_symmetries(parameters: Parameters, density: Density, draws: np.ndarray) -> list[Symmetry]:
+def find_symmetries(parameters: Parameters, density: Density, draws: np.ndarray) -> Symmetries:
     """Each is its own inverse. ``draws`` and the density's points are in the parameters' symmetric form."""
     simple, few, more = list(_simple_moves(parameters)), spaced(draws, _SEARCHED), spaced(draws, _CHECKED)
     probes = np.vstack(
@@ -69,7 +73,7 @@ def find_symmetries(parameters: Parameters, density: Density, draws: np.ndarray)
         found = density(np.concatenate([move(few) for move in moves])).reshape(len(moves), -1)
         return np.abs(found - at_few).mean(axis=1)
 
-    found: dict[bytes, Symmetry] = {}
+    found: dict[bytes, tuple[float, Move]] = {}
     for move, components in simple:
         if evaluations > _MOST_EVALUATIONS:
             break
@@ -80,10 +84,14 @@ def find_symmetries(parameters: Parameters, density: Density, draws: np.ndarray)
             if not widths.min() < 0.9 * gap:  # a smaller gain can be chance
                 break
             move, gap = longer[widths.argmin()], widths.min()
-        if (key := (move.order * move.signs + move.signs).tobytes()) not in found:
-            is_exact = np.allclose(density(move(probes)), at_probes, rtol=1e-9, atol=rounding)
-            found[key] = Symmetry(move, is_exact, gap, bool(np.mean(valley(density, more, move(more)) > 1) > 0.25))
-    return list(found.values())
+        found.setdefault((move.order * move.signs + move.signs).tobytes(), (gap, move))
+    result = Symmetries([], [])
+    for gap, move in sorted(found.values(), key=lambda pair: pair[0]):
+        if gap > rounding or not np.allclose(density(move(probes)), at_probes, rtol=1e-9, atol=rounding):
+            result.inexact.append(move)
+        elif np.mean(valley(density, more, move(more)) > 1) > 0.25:
+            result.exact.append(move)
+    return result
 
 
 def _simple_moves(parameters: Parameters) -> Iterator[tuple[Move, Hashable]]:
@@ -125,3 +133,51 @@ def _simple_moves(parameters: Parameters) -> Iterator[tuple[Move, Hashable]]:
 def _pairs(count: int) -> list[tuple[int, int]]:
     """Near neighbours are enough, since their swaps generate all the others."""
     return [(a, b) for a, b in itertools.combinations(range(count), 2) if b - a <= 4]
+
+
+class Tiling:
+    """The images of one *cell* under the group that some moves generate, which fill the space and have equal mass.
+
+    An element's cell has the points that are nearest to its image of the draws' centre.
+    """
+
+    def __init__(self, generators: list[Move], draws: np.ndarray) -> None:
+        columns = np.flatnonzero(sum((move.touched for move in generators), np.zeros(draws.shape[1], int)))
+        orders, self._signs = _generated(
+            [Move(columns.searchsorted(m.order[columns]), m.signs[columns]) for m in generators]
+        )
+        self._columns, self._orders, self.count = columns, columns[orders], len(orders)
+        centre, settled = draws[0], draws[: max(2, len(draws) // 50)]
+        for _ in range(3):
+            # Distances must not change under the group, so the parameters that it exchanges share a scale.
+            variances = settled.var(axis=0)[self._orders].mean(axis=0) + 1e-300
+            self._images = centre[self._orders] * self._signs / variances
+            settled = self.folded(draws)
+            centre = settled.mean(axis=0)
+
+    def cells(self, points: np.ndarray) -> np.ndarray:
+        """The centre's own is 0."""
+        parts = np.array_split(points[:, self._columns], 1 + len(points) * self.count // 2**22)
+        return np.concatenate([(part @ self._images.T).argmax(axis=1) for part in parts])
+
+    def folded(self, points: np.ndarray) -> np.ndarray:
+        """Their images in the centre's cell."""
+        cells, images = self.cells(points), points.copy()
+        np.put_along_axis(images, self._orders[cells], points[:, self._columns] * self._signs[cells], 1)
+        return images
+
+
+def _generated(generators: list[Move]) -> tuple[np.ndarray, np.ndarray]:
+    """The orders and signs of all their products, the identity first."""
+    size = len(generators[0].order) if generators else 0
+    signed = [move.order + size * (move.signs < 0) for move in generators]  # a column's negative follows all columns
+    tables = [np.concatenate([order, (order + size) % (2 * size)]) for order in signed]
+    found, newest = {(identity := np.arange(size)).tobytes(): identity}, identity[None]
+    while len(newest):
+        products = {row.tobytes(): row for table in tables for row in table[newest]}
+        newest = np.array([found.setdefault(key, row) for key, row in products.items() if key not in found])
+        if len(found) > _MOST_IMAGES:
+            problem = f"the posterior has over {_MOST_IMAGES:,} modes that differ only in labels or signs"
+            raise JagsError(f"{problem}, which bridge sampling cannot cover", cure=ONE_ORDER)
+    rows = np.array(list(found.values()))
+    return rows % max(size, 1), np.where(rows < size, 1.0, -1.0)

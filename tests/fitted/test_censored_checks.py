@@ -45,7 +45,11 @@ def test_each_row_is_censored_at_its_own_limit(limit):
         (BY_INTERVAL, TIMES),
         (BY_INTERVAL, TIMES + 1),
         (BY_INTERVAL, 2 * TIMES),
+        (BY_INTERVAL, np.ceil(TIMES)),
         (BY_INTERVAL, 1000),
+        ("t[i] ~ dexp(rate) I(limit[i], 1000)", 0),
+        ("late[i] ~ dinterval(log(t[i]), log(limit[i]))  t[i] ~ dexp(rate)", 1000),
+        ("late[i] ~ dbern(step(t[i] - limit[i]))  t[i] ~ dexp(rate)", 1000),
         ("t[i] ~ dexp(rate) I(limit[i], )", 0),
         ("t[i] ~ dexp(rate) C(limit[i], )", 0),
     ],
@@ -69,6 +73,15 @@ def test_a_detection_limit_and_a_ceiling(written):
     samples = fit(body[written], data)
     whole = samples.predict(response="t", seed=1)["t"][0]
     np.testing.assert_array_equal(replicates(samples), np.where((whole < 0.2) | (whole > 2), np.nan, whole))
+
+
+def test_zero_can_stand_for_an_open_lower_end():
+    samples = fit(
+        "t[i] ~ dexp(rate) I(0, high[i])",
+        {"t": np.where(TIMES < 0.2, np.nan, TIMES), "high": np.where(TIMES < 0.2, 0.2, 1000)},
+    )
+    whole = samples.predict(response="t", seed=1)["t"][0]
+    np.testing.assert_array_equal(replicates(samples), np.where(whole < 0.2, np.nan, whole))
 
 
 def test_counts_are_censored_from_their_limit_on():

@@ -290,6 +290,66 @@ def test_what_has_no_value_for_a_new_row_is_refused(relations, message):
         samples.predict({"x": ROWS["x"][::-1]})
 
 
+def test_a_number_that_happens_to_equal_the_count_of_rows_follows():
+    samples = fit("p ~ dbeta(1, 1)  for (i in 1:n) { g[i] ~ dbin(p * x[i] / 5, K) }", ROWS | OTHERS | {"K": N}, "p", 10)
+    np.testing.assert_allclose(expected(samples, {"x": [5], "K": 1}, "g")[..., 0], samples["p"])
+
+
+def test_a_count_follows_where_nothing_predicted_runs_along_it():
+    samples = fit("p ~ dbeta(1, 1)  for (i in 1:n) { g[i] ~ dbin(p, 9) }  once <- p * n", ROWS | OTHERS, "p", 10)
+    np.testing.assert_allclose(expected(samples, {"n": 1}, "once"), samples["p"])
+
+
+def test_a_computed_covariate_can_be_given():
+    code = "b ~ dnorm(0, 1)  for (i in 1:n) { v[i] <- 2 * x[i]  y[i] ~ dnorm(b * (v[i] - mean(v)), 1) }"
+    samples = fit(code + " average <- mean(b * (x - mean(x)))", ROWS | OTHERS, "b", 10)
+    centred = np.array([7, 9]) - 2 * ROWS["x"].mean()
+    np.testing.assert_allclose(expected(samples, {"v": [7, 9]}), samples["b"][..., None] * centred)
+    np.testing.assert_allclose(expected(samples, {"x": [7, 9]}, "average"), samples["b"] * (8 - ROWS["x"].mean()))
+
+
+def test_a_larger_count_adds_groups_and_subjects():
+    code = """for (j in 1:J) { u[j] ~ dnorm(5, 1)  for (k in 1:2) { v[j, k] ~ dnorm(u[j], 1) } }
+        for (i in 1:n) { for (j in 1:J) { D[i, j] <- equals(g[i], j) }  y[i] ~ dnorm(inprod(u, D[i, ]), 1) }"""
+    samples = fit(code, ROWS | OTHERS | {"v": np.ones((3, 2))}, "u")
+    for found in expected(samples, {"g": [3, 4], "J": 4}), expected(samples, {"J": 4}, "v")[..., 2:, 0]:
+        np.testing.assert_allclose(found[..., 0], samples["u[3]"])
+        assert_law(found[..., 1], stats.norm(5))
+
+
+def test_new_labels_are_in_order_whichever_columns_have_them():
+    code = "b ~ dnorm(0, 1)  for (i in 1:2) { y[i] ~ dnorm(b * (s[home[i]] - 10 * s[away[i]]), 1) }"
+    samples = fit(code, {"y": [1, -1], "home": ["a", "b"], "away": ["b", "a"], "s": [1, 3]}, "b", 10)
+    np.testing.assert_allclose(
+        expected(samples, {"home": ["c"], "away": ["d"], "s": [1, 3, 1, 2]})[..., 0], -19 * samples["b"]
+    )
+
+
+def test_a_new_label_extends_a_series_only_as_its_next_step():
+    code = """s[1] ~ dnorm(0, 1)  for (t in 2:3) { s[t] ~ dnorm(s[t - 1], 1) }
+        for (i in 1:n) { y[i] ~ dnorm(s[year[i]], 1) }"""
+    samples = fit(code, {"y": ROWS["y"], "year": pd.Categorical(2000 + ROWS["g"]), "n": N})
+    assert_law(expected(samples, {"year": [2004]})[..., 0] - samples["s[3]"], stats.norm())
+    for year in 2000, 2006:
+        with pytest.raises(JagsError, match="has no place in the series s"):
+            samples.predict({"year": [year]})
+
+
+@pytest.mark.parametrize(
+    ("body", "new", "message"),
+    [
+        ("e[i] ~ dnorm(0, 1)  w[i] ~ dnorm(e[i], 9)  y[i] ~ dnorm(e[i], 9)", {"w": [1, 2]}, "the new w would inform e"),
+        ("X[i, ] ~ dmnorm(c(b, b), eye)", {"X": [[1, np.nan]]}, "partly given"),
+        ("y[i] ~ dnorm(b * y[i - 1] + x[i], 1)", {"x": [1, 2]}, "no place among those of y"),
+    ],
+)
+def test_new_data_are_never_ignored_or_misplaced(body, new, message):
+    data = ROWS | {"n": N, "eye": np.eye(2)}
+    samples = fit(f"b ~ dnorm(0, 1)  for (i in {1 + ('i - 1' in body)}:n) {{ {body} }}", data, "b", 10)
+    with pytest.raises(JagsError, match=message):
+        samples.predict(new)
+
+
 def test_prior_draws_keep_the_totals_of_counts():
     code = "p ~ ddirch(c(1, 1))  for (i in 1:2) { y[i, ] ~ dmulti(p, sum(y[i, ])) }"
     assert (fit(code, {"y": [[1, 2], [5, 3]]}, n_iter=10).prior(seed=1)["y"].sum(axis=-1) == [3, 8]).all()

@@ -128,12 +128,27 @@ def test_a_loading_and_its_factor_can_both_change_sign():
     check(code, {"y": y}, exact, {"l": 3, "f": y.mean(axis=1) / 3})
 
 
-def test_chains_in_modes_that_no_symmetry_joins_are_refused():
-    code = "model { a ~ dnorm(0, 1)  b ~ dnorm(0, 1)  y ~ dnorm(abs(a - 7), 1e4)  w ~ dnorm(b - a, 1e4) }"
-    inits = [{"a": a, "b": a} for a in (6, 8, 6, 8)]
-    samples = jags_model(code, {"y": 1, "w": 0}, inits, seed=1).sample()
+@pytest.mark.parametrize("starts", [[6], [6, 8]], ids=["one mode visited", "both"])
+def test_a_second_component_written_as_a_difference(starts):
+    y = np.concatenate(clusters(2)) + 20
+    code = """p ~ dbeta(1, 1)  a ~ dnorm(0, 0.0004)  d ~ dnorm(0, 0.0004)
+        for (i in 1:11) { z[i] ~ dbern(p)  y[i] ~ dnorm(a + d * z[i], 1) }"""
+    covariances = [np.eye(11) + 2500 * (1 + np.outer(z, z)) for z in (y > 35, y < 35)]
+    exact = special.logsumexp([stats.multivariate_normal(cov=one).logpdf(y) for one in covariances])
+    inits = [{"a": 20, "d": 30} if start == 6 else {"a": 50, "d": -30} for start in (starts * 4)[:4]]
+    check(code, {"y": y}, exact + special.betaln(8, 5), inits)
+
+
+def test_chains_in_modes_that_no_symmetry_joins():
+    code = "a ~ dnorm(7.5, 1)  b ~ dnorm(0, 0.01)  y ~ dnorm(abs(a - 7), 1e4)  w ~ dnorm(b - a, 1e4)"
+    exact = np.log(sum(stats.norm.pdf(a, 7.5) * stats.norm.pdf(a, 0, 10) for a in (6, 8)))
+    check(code, {"y": 1, "w": 0}, exact, [{"a": a, "b": a} for a in (6, 8, 6, 6)])
+
+
+def test_chains_that_drift_apart_are_refused():
+    code = "model { a ~ dnorm(0, 1)  b ~ dnorm(0, 1)  w ~ dnorm(b - a, 1e8) }"
     with pytest.raises(JagsError, match="chains are in different places"):
-        samples.log_marginal_likelihood()
+        jags_model(code, {"w": 0}, seed=1, samplers="gibbs").sample().log_marginal_likelihood()
 
 
 def test_too_many_images_are_refused():

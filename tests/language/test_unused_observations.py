@@ -31,6 +31,7 @@ def build(body, data, block=""):
         (SHORT, {"y": Y}, "uses 15 of the 56 values of y in the data, and no node uses the other 41, in y[16:56]"),
         (SHORT, {"y": np.zeros(56)}, "15 of the 56"),
         (SHORT + " n <- length(y)  for (i in 1:15) { r[i] <- y[i] - m }", {"y": Y}, "15 of the 56"),
+        (SHORT + " s ~ dunif(0, 10 * sd(y[]))  a <- m - mean(y)", {"y": Y}, "15 of the 56"),
         (SHORT, {"y": [*Y[:20], None]}, "15 of the 20"),
         ("for (i in 2:56) { y[i] ~ dnorm(m, 1) }", {"y": Y}, "y[1]"),
         ("for (i in 1:0) { y[i] ~ dnorm(m, 1) }", {"y": Y}, "0 of the 56"),
