@@ -13,7 +13,6 @@ import numpy as np
 from pyjags_lite.formats.values import NUMERAL, Values
 
 MISSING = frozenset({"", "NA", "NaN", "nan", "#N/A", "<NA>"})
-TOTAL = re.compile(r"(grand )?totals?:?|sum|mean|average", re.IGNORECASE)
 
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 _MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -29,7 +28,7 @@ def add_columns(values: Values, columns: Sequence[_Column], lines: Sequence[int]
             row, reason = problem
             values.refuse(name, f"{path}: line {lines[row]}, column {name} is {cells[row]!r:.60}, {reason}")
         else:
-            values.add(name, convert(cells), path, partial(_place, name, lines))
+            values.add(name, _convert(cells), path, partial(_place, name, lines))
 
 
 def _place(name: str, lines: Sequence[int], row: int) -> str:
@@ -72,7 +71,7 @@ def _unclear_mark(cells: Sequence[str], marks: set[str], delimiter: str) -> tupl
     return None
 
 
-def convert(cells: Sequence[str]) -> np.ndarray:
+def _convert(cells: Sequence[str]) -> np.ndarray:
     """Floats if every cell is a number. Otherwise objects, for ``Values`` to take as labels or to refuse."""
     if all(cell in MISSING or cell.lower() in _BOOLEANS for cell in cells):
         return np.array([_BOOLEANS.get(cell.lower(), math.nan) for cell in cells])

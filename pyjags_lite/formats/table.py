@@ -12,8 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pyjags_lite.errors import DataError
-from pyjags_lite.formats.cells import MISSING, TOTAL, add_columns
-from pyjags_lite.formats.plain_table import read_plain
+from pyjags_lite.formats.cells import MISSING, add_columns
 from pyjags_lite.formats.values import NUMERAL, Values
 from pyjags_lite.syntax.collector import collector_paused
 
@@ -21,6 +20,7 @@ _DELIMITERS = "\t;,| "  # in order of preference: commas and spaces also occur i
 _MAY_PAD = ' \t\v\f"'  # a quoted cell may end in a line break
 _SAMPLE_ROWS = 200
 _NAME = re.compile(r"[A-Za-z][\w.]*(?:\[, *\d+\])?")
+_TOTAL = re.compile(r"(grand )?totals?:?|sum|mean|average", re.IGNORECASE)
 _BARE_SUBSCRIPT = re.compile(r"(?<![^,\n]) *([A-Za-z][\w.]*\[, *\d+\]) *(?=[,\n])")  # y[,1], typed without quotes
 
 
@@ -72,10 +72,6 @@ def read_table(text: str, path: str) -> Values:
         raise DataError(f"{path} is empty")
     start = _header_position(list(sample))
     header = sample.row(start)
-    if first := sample.after(start):
-        below = text.split("\n", first.lines[0] - 1)[-1]
-        if values := read_plain(below, _column_names(header, path), first.cells, delimiter):
-            return values
     rows = _rows(text, delimiter, path)
     if not (body := rows.filled().after(start)):
         raise DataError(f"{path} has no rows below its header, line {header.line}")
@@ -223,7 +219,7 @@ def _check_widths(body: _Rows, width: int, header_line: int, path: str) -> None:
 def _check_last_row(body: _Rows, width: int, path: str) -> None:
     last, above = body.row(-1), _Rows(body.lines[:-1], body.cells[:-1])
     label = next((cell for cell in last.cells if cell), "")
-    is_total = TOTAL.fullmatch(label) and not any(label in cells for cells in above.cells)
+    is_total = _TOTAL.fullmatch(label) and not any(label in cells for cells in above.cells)
     is_note = above and width > 1 and last.extent == 1 and " " in label and not any(row.extent == 1 for row in above)
     if is_total or (is_note and (last.line > above.lines[-1] + 1 or ":" in label)):
         raise DataError(
