@@ -49,7 +49,7 @@ def judge(
         return Convergence(False, math.nan, math.nan, (), "Too few draws to judge convergence. Raise n_iter.")
 
     not_finite, constant = summary["ess_bulk"].isna(), summary["sd"] == 0
-    marks = [np.zeros(len(m.positions), bool) if m.continuous is None else m.continuous for m in monitors]
+    marks = [monitor.marks_continuous() for monitor in monitors]
     if stuck := tuple(summary.index[constant & np.concatenate([np.zeros(0, bool), *marks])]):
         message = (
             f"Not converged: {listed(stuck)} never moved, though continuous. Look for a constraint that leaves no "

@@ -17,6 +17,10 @@ class Monitor:
     labels: tuple[tuple[str, ...] | None, ...] = ()  # for each dimension, the data's category labels
     continuous: np.ndarray | None = None  # marks the columns of continuous nodes that samplers move
 
+    def marks_continuous(self) -> np.ndarray:
+        """No column is marked if the draws did not come from a model."""
+        return np.zeros(len(self.positions), bool) if self.continuous is None else self.continuous
+
     def column_names(self) -> list[str]:
         """coda's names: a whole variable with one element has no subscript."""
         if not self.shape or (self.text == self.variable and math.prod(self.shape) == 1):

@@ -37,6 +37,7 @@ def save(
     described = [[m.text, m.variable, [int(n) for n in m.shape], len(m.positions), m.labels] for m in monitors]
     positions = np.concatenate([np.empty(0, dtype=np.int64), *(monitor.positions for monitor in monitors)])
     arrays = {"draws": draws, "positions": positions, "iterations": iterations}
+    arrays["continuous"] = np.concatenate([np.empty(0, bool), *(monitor.marks_continuous() for monitor in monitors)])
     formats.write_archive(path, _KIND, {"monitors": described, "usage": usage}, arrays)
 
 
@@ -46,7 +47,9 @@ def load(path: FilePath) -> tuple[Parts, Usage | None]:
     try:
         for text, variable, shape, count, labels in header["monitors"]:
             named = tuple(None if names is None else tuple(names) for names in labels)
-            monitors.append(Monitor(text, variable, tuple(shape), arrays["positions"][first : first + count], named))
+            own = slice(first, first + count)
+            continuous = arrays["continuous"][own] if "continuous" in arrays else None  # 0.2.0 did not save it
+            monitors.append(Monitor(text, variable, tuple(shape), arrays["positions"][own], named, continuous))
             first += count
         usage = Usage(*map(int, header["usage"])) if header.get("usage") else None
         return (arrays["draws"], monitors, arrays["iterations"]), usage

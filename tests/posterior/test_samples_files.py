@@ -23,6 +23,12 @@ def test_an_archive_keeps_everything(samples, tmp_path):
     assert loaded.monitors[1].labels == samples.monitors[1].labels
 
 
+def test_an_archive_remembers_which_columns_are_continuous(tmp_path):
+    monitors = [Monitor(name, name, (), np.array([0]), (), np.array([name == "rate"])) for name in ("count", "rate")]
+    Samples(np.ones((2, 6, 2)), monitors, np.arange(6)).save(tmp_path / "draws.zip")
+    assert "Not converged: rate never moved" in load_samples(tmp_path / "draws.zip").convergence().message
+
+
 @pytest.mark.parametrize(("digits", "tolerance"), [(6, 1e-5), (17, 0)])
 def test_coda_files_keep_names_shapes_and_iterations(samples, tmp_path, digits, tolerance):
     samples.to_coda(tmp_path / "new", digits)
