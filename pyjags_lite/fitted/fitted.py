@@ -52,21 +52,15 @@ class Fitted:
         arrays = {name: array for name, array in self._coding.arrays.items() if name in used}
         columns = {name: labels for name, labels in self._coding.columns.items() if name in used}
         coding = replace(self._coding, arrays=arrays, columns=columns)
-        kept = "_by_name" if "_by_name" in vars(self) else "_in_order"  # a pickle of version 0.1.0 has only the latter
-        written = {
-            "text": _text_of(self._file),
-            "in_full": self._file.abridged_from is None,
-            "_has_origins": self._has_origins,
-        }
-        return written | {"_coding": coding, kept: vars(self)[kept], "_iterations": self._iterations}
+        state = {name: vars(self)[name] for name in ("_by_name", "_iterations", "_has_origins")}
+        return state | {"text": _text_of(self._file), "in_full": self._file.abridged_from is None, "_coding": coding}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """The text is parsed again, since syntax trees change between versions. Version 0.1.0 pickled its tree."""
-        file = parse(state.pop("text") if "text" in state else _text_of(state["_file"]))
-        if "_all" in state:
-            state["_in_order"] = state.pop("_all")
-        state.setdefault("_has_origins", False)
-        vars(self).update(state, _file=in_full(file) if state.pop("in_full", True) else file)
+        """The text is parsed again, since syntax trees change between versions."""
+        file = parse(state["text"])
+        self._file = in_full(file) if state["in_full"] else file
+        self._coding, self._by_name, self._iterations = state["_coding"], state["_by_name"], state["_iterations"]
+        self._has_origins = state.get("_has_origins", False)
 
     @property
     @building()
@@ -146,8 +140,7 @@ class Fitted:
     @cached_property
     def _all(self) -> np.ndarray:
         """The kept draws in the order of the joint's coordinates."""
-        if (kept := vars(self).get("_in_order")) is None:
-            kept = self._by_name.take(np.argsort(by_name(self._joint)), axis=2)
+        kept = self._by_name.take(np.argsort(by_name(self._joint)), axis=2)
         return kept if self._has_origins else from_zero_origins(self._joint, self._joint.coordinates, kept)
 
     @cached_property

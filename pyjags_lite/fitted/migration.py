@@ -1,4 +1,4 @@
-"""Brings kept parameters of version 0.2.0 and earlier up to date. Their charts all had an origin of zero."""
+"""Brings kept parameters of version 0.2.0 up to date. Their charts all had an origin of zero."""
 
 from __future__ import annotations
 
@@ -18,36 +18,24 @@ def _replay(joint: Joint, columns: np.ndarray, parts: list[tuple[np.ndarray, Exp
     return Replay(joint, columns, joined(step.slots for step in steps), steps)
 
 
-class Origins:
-    """From points whose coordinates belong in the slots ``columns``, to the origin of each coordinate."""
-
-    def __init__(self, joint: Joint, columns: np.ndarray) -> None:
-        charts = [(free.slots, scalar_chart(*chart_bounds(free.nodes))) for free in joint.free]
-        parts = [(slots, origin) for slots, chart in charts if chart and (origin := as_expr(chart.origin)).value != 0]
-        self.moved = positions(columns, joined(slots for slots, _ in parts))
-        self._replay = _replay(joint, columns, parts) if parts else None
-
-    def __call__(self, points: np.ndarray) -> np.ndarray:
-        origins = np.zeros(points.shape)
-        if self._replay:
-            origins[:, self.moved] = self._replay(points)
-        return origins
-
-
 def from_zero_origins(joint: Joint, columns: np.ndarray, kept: np.ndarray) -> np.ndarray:
     """``kept`` itself if nothing has changed. Its last axis has the coordinates in the slots ``columns``."""
-    origins = Origins(joint, columns)
-    if not len(origins.moved):
+    charts = [(free.slots, scalar_chart(*chart_bounds(free.nodes))) for free in joint.free]
+    parts = [(slots, origin) for slots, chart in charts if chart and (origin := as_expr(chart.origin)).value != 0]
+    if not parts:
         return kept
-    old = new = kept.reshape(-1, len(columns))
-    for _ in origins.moved:  # a bound may be a node with an origin of its own; each pass settles one more generation
-        before, new = new, old - origins(new)
-        if np.array_equal(before, new, equal_nan=True):
+    moved, origins = positions(columns, joined(slots for slots, _ in parts)), _replay(joint, columns, parts)
+    old = kept.reshape(-1, len(columns))
+    new = np.array(old)
+    for _ in moved:  # a bound may be a node with an origin of its own; each pass settles one more generation
+        shifted = old[:, moved] - origins(new)
+        if np.array_equal(shifted, new[:, moved], equal_nan=True):
             break
+        new[:, moved] = shifted
     return kept if np.array_equal(new, old) else new.reshape(kept.shape)
 
 
 def rounding_error(joint: Joint, columns: np.ndarray, points: np.ndarray) -> float:
-    """How far off those versions could compute a value at these points, since they measured it from a far bound."""
+    """How far off that version could compute a value at these points, since it measured it from a far bound."""
     parts = [(free.slots, total(map(abs, ends))) for free in joint.free if (ends := chart_bounds(free.nodes).ends)]
     return _ROUNDING * float(np.nanmax(_replay(joint, columns, parts)(points), initial=0)) if parts else 0.0

@@ -28,12 +28,11 @@ from pyjags_lite.errors import DataError, JagsWarning
 from pyjags_lite.formats import read_archive, write_archive
 from pyjags_lite.formats.disk import cannot
 from pyjags_lite.runs import saving
-from pyjags_lite.runs.inherited import inherited_parameters
+from pyjags_lite.runs.migration import migrated_parameters
 from pyjags_lite.runs.runner import Runner, memory_limit
 
 MODEL_FILE, _LOCK_FILE = "model.pjl", "pyjags-lite.lock"
 _FILES = {"draws": "draws", "kept": "parameters"}  # by the field of a Recording
-_UNORDERED = "kept"  # the file of version 0.1.0 in place of "parameters"
 _CONVERTED = "converted"  # takes the place of "parameters" whose meaning has changed
 _START_AFRESH = "Give another path, or delete this one to start afresh."
 
@@ -167,23 +166,22 @@ class Checkpoint:
 
     def _kept(self, header: dict[str, Any], arrays: dict[str, np.ndarray], mode: str) -> np.ndarray | None:
         checksums = self._run["checksums"]
-        name = next(name for name in (_CONVERTED, _FILES["kept"], _UNORDERED) if name in checksums)
+        name = self._files["kept"] = _CONVERTED if _CONVERTED in checksums else _FILES["kept"]
         saved, rows = self._verified(name, mode), self._rows(name, self._run["done"])
-        self._files["kept"] = _FILES["kept"] if name == _UNORDERED else name
         if header["chains"]["code"] == saving.code_fingerprint():
             return saved
-        if (inherited := inherited_parameters(header, arrays, done := saved[:, :rows])) is None:
+        if (migrated := migrated_parameters(header, arrays, done := saved[:, :rows])) is None:
             message = "this version cannot use the checkpoint's parameters, so its draws have no loo() or predict()"
             warnings.warn(message, JagsWarning, 4)
             return None
         self._run["origins"] = True
-        if inherited is done:
+        if migrated is done:
             return saved
-        self._files["kept"] = _FILES["kept"] if name == _UNORDERED else _CONVERTED
+        self._files["kept"] = _CONVERTED
         with self._writing():  # to a new file, so that the old checkpoint is whole until the next is
             kept = np.empty(saved.shape) if mode == "r" else self._allocate("kept", saved.shape)
-        kept[:, :rows] = inherited
-        checksums[self._files["kept"]] = [zlib.crc32(chain[:rows]) for chain in kept]
+        kept[:, :rows] = migrated
+        checksums[_CONVERTED] = [zlib.crc32(chain[:rows]) for chain in kept]
         return kept
 
     def _check_same_run(self, runner: Runner, request: Request) -> None:

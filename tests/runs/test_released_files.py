@@ -1,29 +1,48 @@
-"""What version 0.1.0 saved opens whole, however the model's coordinates are ordered now."""
+"""What version 0.2.0 saved opens whole, however the model's coordinates are ordered and measured now."""
 
 import json
 import pickle
-import shutil
+import tarfile
 from pathlib import Path
 
 import numpy as np
 import pytest
-from released_run import RUN, described, fitted, start
+from released_runs import CASES, N_DRAWS, drawn, fitted, sample, start
 
 from pyjags_lite import JagsError, JagsWarning, jags_model, load_model, load_samples
 from pyjags_lite.engine import starts
 from pyjags_lite.graph import charts, densities
-from pyjags_lite.runs import inherited, saving
+from pyjags_lite.runs import saving
 from pyjags_lite.symbolic import ops
 
-RELEASED = Path(__file__).with_name("released")
-EXPECTED = json.loads((RELEASED / "expected.json").read_text())
-
 pytestmark = pytest.mark.filterwarnings("ignore:Pareto k", "ignore:the model was saved by another version")
+every_case = pytest.mark.parametrize("name", CASES)
 
 
-def assert_as_released(figures, run="finished"):
-    for name, value in figures.items():
-        assert list(value) == pytest.approx(EXPECTED[run][name]), name
+@pytest.fixture
+def folder(name, tmp_path):
+    with tarfile.open(Path(__file__).with_name("released") / f"{name}.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path
+
+
+@pytest.fixture
+def expected(folder):
+    return json.loads((folder / "expected.json").read_text())
+
+
+def assert_figures(figures, expected):
+    """Version 0.2.0 rounded a value between far bounds to steps of 2e-6."""
+    for key, value in figures.items():
+        if key in ("columns", "iterations"):
+            assert list(value) == expected[key]
+        else:
+            np.testing.assert_allclose(value, expected[key], rtol=1e-6, atol=1e-4, err_msg=key)
+
+
+def assert_whole(samples, name, expected):
+    assert_figures(drawn(samples) | fitted(samples, name), expected["finished"])
+    assert samples.loo(CASES[name].response).ic == pytest.approx(expected["loo"], rel=1e-4)
 
 
 def become_a_version_with_another_order(monkeypatch):
@@ -36,58 +55,73 @@ def become_a_version_with_another_order(monkeypatch):
     monkeypatch.setattr(saving, "code_fingerprint", lambda: "other")
 
 
-@pytest.fixture(params=["this order", "another order"])
-def folder(request, tmp_path, monkeypatch):
-    if request.param == "another order":
-        become_a_version_with_another_order(monkeypatch)
-    return shutil.copytree(RELEASED, tmp_path / "released")
+@every_case
+def test_saved_samples(folder, expected):
+    assert_figures(drawn(load_samples(folder / "samples.zip")), expected["finished"])
 
 
-def test_saved_samples():
-    samples = load_samples(RELEASED / "samples.zip")
-    assert_as_released(described(samples))
-    assert samples.monitors[0].labels == (("u", "v"),)
+@pytest.mark.parametrize("name", ["gibbs"])
+def test_saved_samples_keep_their_labels(folder):
+    assert load_samples(folder / "samples.zip").labels.count("v") == 1
 
 
-def test_pickled_samples():
-    """This pickle does not record the order of its coordinates, so it fails if that changes."""
-    samples = pickle.loads((RELEASED / "samples.pickle").read_bytes())
-    for one in samples, pickle.loads(pickle.dumps(samples)):
-        assert_as_released(described(one) | fitted(one))
+@every_case
+def test_pickled_samples(name, folder, expected):
+    samples = pickle.loads((folder / "samples.pickle").read_bytes())
+    assert_whole(samples, name, expected)
+    assert_whole(pickle.loads(pickle.dumps(samples)), name, expected)
 
 
-@pytest.mark.parametrize("run", ["finished", "unfinished"])
-def test_a_checkpoint_can_be_looked_at(run, folder):
-    samples = load_model(folder / run).partial_samples()
-    assert_as_released(described(samples) | fitted(samples), run)
-    assert sorted(path.name for path in (folder / run).glob("*.npy")) == ["draws.npy", "kept.npy"]
+@every_case
+def test_a_saved_or_pickled_model_goes_on(name, folder, expected):
+    for model in load_model(folder / "model.pjl"), pickle.loads((folder / "model.pickle").read_bytes()):
+        assert set(model.state()[0]) == set(expected["state"][0])
+        samples = sample(model, name)
+        assert samples.iterations[0] == expected["finished"]["iterations"][-1] + 12
+        assert samples.columns == expected["finished"]["columns"]
+        assert np.isfinite(fitted(samples, name)["log likelihood"]).all()
 
 
-def test_a_finished_run_returns_its_draws(folder):
-    for _ in range(2):
-        samples = start().sample(**RUN, checkpoint=folder / "finished")
-        assert_as_released(described(samples) | fitted(samples))
-        assert samples.loo().ic == pytest.approx(EXPECTED["loo"])
+@every_case
+def test_a_finished_checkpoint_returns_its_draws(name, folder, expected):
+    assert_whole(load_model(folder / "finished").partial_samples(), name, expected)
+    assert_whole(sample(start(name), name, folder / "finished"), name, expected)
 
 
-def test_an_unfinished_run_is_finished(folder):
+@every_case
+def test_an_unfinished_checkpoint_is_finished(name, folder, expected):
     before = load_model(folder / "unfinished").partial_samples()
-    for _ in range(2):
-        samples = start().sample(**RUN, checkpoint=folder / "unfinished")
-        assert samples.iterations.tolist() == EXPECTED["finished"]["iterations"]
-        np.testing.assert_array_equal(samples.draws[:, : before.n_draws], before.draws)
-        assert_as_released(fitted(samples, before.n_draws), "unfinished")
-        mean = samples["b[2]"] + samples["gap"] * samples["z[2]"]
-        np.testing.assert_allclose(samples.predict(expected=True)["y[2]"], mean)
+    assert_figures(drawn(before) | fitted(before, name), expected["unfinished"])
+    samples = sample(start(name), name, folder / "unfinished")
+    assert samples.iterations.tolist() == expected["finished"]["iterations"]
+    np.testing.assert_array_equal(samples.draws[:, : before.n_draws], before.draws)
+    assert_figures(fitted(samples, name, before.n_draws), expected["unfinished"])
+    assert np.isfinite(samples.loo(CASES[name].response).ic)
 
 
-def test_what_is_saved_now_outlives_the_order_of_coordinates(tmp_path, monkeypatch):
-    samples = start().sample(**RUN, checkpoint=tmp_path)
-    pickled, expected = pickle.dumps(samples), fitted(samples)
+@pytest.mark.parametrize("name", ["far_bounds"])
+@pytest.mark.parametrize("run", ["finished", "unfinished", "saved now"])
+def test_a_checkpoint_is_converted_once_at_most(name, run, folder, monkeypatch):
+    if run == "saved now":
+        sample(start(name), name, folder / run)
+    before = (folder / run / "parameters.npy").read_bytes()
+    for version in "this", "this", "later":
+        if version == "later":
+            monkeypatch.setattr(saving, "code_fingerprint", lambda: "later")
+        samples = pickle.loads(pickle.dumps(sample(start(name), name, folder / run)))
+        np.testing.assert_allclose(samples.predict(response="y", expected=True)["y"], samples["b"], atol=1e-5)
+    assert (folder / run / "parameters.npy").read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["gibbs"])
+def test_files_outlive_the_order_of_coordinates(name, folder, expected, monkeypatch):
+    samples = sample(start(name), name, folder / "new")
+    pickled, figures = pickle.dumps(samples), fitted(samples, name)
     become_a_version_with_another_order(monkeypatch)
-    for later in pickle.loads(pickled), load_model(tmp_path).partial_samples():
-        for name, value in fitted(later).items():
-            np.testing.assert_allclose(value, expected[name])
+    for later in pickle.loads(pickled), load_model(folder / "new").partial_samples():
+        assert_figures(fitted(later, name), figures)
+    assert_whole(pickle.loads((folder / "samples.pickle").read_bytes()), name, expected)
+    assert_whole(load_model(folder / "finished").partial_samples(), name, expected)
 
 
 def test_samples_of_a_written_out_model_can_be_pickled():
@@ -97,7 +131,8 @@ def test_samples_of_a_written_out_model_can_be_pickled():
     np.testing.assert_allclose(samples.predict(expected=True)["y"], samples["b"] + np.arange(1, 61) / 7)
 
 
-def test_coordinates_of_another_meaning_are_not_used(folder, monkeypatch):
+@pytest.mark.parametrize("name", ["gibbs"])
+def test_coordinates_of_another_meaning_are_not_used(name, folder, monkeypatch):
     def doubled(lower, upper):
         chart = charts.scalar_chart(lower, upper)
         return chart and charts.ScalarChart(
@@ -106,13 +141,13 @@ def test_coordinates_of_another_meaning_are_not_used(folder, monkeypatch):
             lambda x: chart.coordinate(x) / 2,
         )
 
-    start().sample(**RUN, checkpoint=folder / "new")
+    sample(start(name), name, folder / "new")
     monkeypatch.setattr(densities, "scalar_chart", doubled)
     monkeypatch.setattr(saving, "code_fingerprint", lambda: "yet another")
     for run in "unfinished", "new":
         with pytest.warns(JagsWarning, match=r"no loo\(\)"):
-            samples = start().sample(**RUN, checkpoint=folder / run)
-        assert samples.n_draws == 60
+            samples = sample(start(name), name, folder / run)
+        assert samples.n_draws == N_DRAWS
         with pytest.raises(JagsError, match="needs the model"):
             samples.loo()
 
@@ -126,9 +161,3 @@ def test_a_saved_model_that_is_now_refused_still_opens(tmp_path, monkeypatch):
         draws = model.sample("a", 5, checkpoint=tmp_path).draws
     with pytest.warns(JagsWarning, match="no sampler can move a, b"):
         np.testing.assert_array_equal(load_model(tmp_path).partial_samples().draws, draws)
-
-
-def test_equal_coordinates_that_moved_are_not_guessed():
-    point = np.array([[1, 1, 0.5, 0.7], [2, 2, 0.1, 0.3]])
-    assert inherited._matching(point, point[:, [0, 1, 3, 2]]).tolist() == [0, 1, 3, 2]
-    assert inherited._matching(point, point[:, [2, 3, 0, 1]]) is None

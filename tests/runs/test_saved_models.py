@@ -1,7 +1,6 @@
 import copy
 import pickle
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -64,16 +63,6 @@ def test_the_data_block_is_not_drawn_anew_by_another_version(tmp_path):
         loaded = load_model(path)
     np.testing.assert_equal(loaded.data(), model.data())
     assert loaded.sample("mu", 4000)["mu"].mean() == pytest.approx(model.data()["y"].sum() / 5.01, abs=0.03)
-
-
-def test_a_file_of_format_1_is_still_read():
-    with pytest.warns(JagsWarning, match="another version"):
-        model = load_model(Path(__file__).with_name("model-format-1.pjl"))
-    samples = model.sample("mu", 4000)
-    assert samples.iterations[0] == 151
-    row = samples.summary().loc["mu"]
-    assert abs(row["mean"] - 6 / 3.01) < 5 * row["mcse"] < 0.1
-    assert not np.array_equal(*samples["mu"])
 
 
 def test_another_layout_restarts_from_the_named_values(tmp_path):
