@@ -24,7 +24,8 @@ def make_directory(path: Path) -> None:
 
 
 def print_summary(samples: Samples, prob: float) -> None:
-    print(display.heading(samples), display.formatted(samples.summary(prob, labels=True)).to_string(), sep="\n")
+    heading = display.heading(samples.draws, samples.iterations, samples.usage)
+    print(heading, display.formatted(samples.summary(prob, labels=True)).to_string(), sep="\n")
     print(samples.convergence().message)
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import copy
 import math
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Self
+from typing import Protocol, Self
 
 import numpy as np
 
-from pyjags_lite.errors import ModelError, Overrun
+from pyjags_lite.errors import ModelError, Overrun, Span
 from pyjags_lite.graph.labels import describe_codes
 from pyjags_lite.graph.scope import Scope
 from pyjags_lite.graph.variables import Variable
@@ -20,14 +21,26 @@ from pyjags_lite.symbolic.expr import SLOT
 from pyjags_lite.symbolic.rules import Candidates
 from pyjags_lite.syntax import tree
 
-if TYPE_CHECKING:
-    from pyjags_lite.graph.expressions import Evaluator
-
 _WHOLE_TOLERANCE = 1e-9
 
 
+class Evaluates(Protocol):
+    """What subscripts need of the evaluator, since they are expressions themselves."""
+
+    labels: dict[str, Sequence[str]]
+    recursion: set[str]
+
+    def value(self, node: tree.Expression, scope: Scope) -> Tensor: ...
+
+    def fixed(self, node: tree.Expression, scope: Scope, role: str) -> Tensor: ...
+
+    def require_whole(self, tensor: Tensor, span: Span, role: str) -> None: ...
+
+    def describe(self, node: tree.Expression, scope: Scope, row: int) -> str: ...
+
+
 def whole_numbers(
-    tensor: Tensor, node: tree.Expression, scope: Scope, evaluator: Evaluator, role: str, advice: str = ""
+    tensor: Tensor, node: tree.Expression, scope: Scope, evaluator: Evaluates, role: str, advice: str = ""
 ) -> Tensor:
     values = tensor.stored.array
     rounded = np.rint(values)
@@ -45,7 +58,7 @@ def whole_numbers(
 class Subscripts:
     """The evaluated subscripts of a reference; a blank one is None until the array is known."""
 
-    def __init__(self, evaluator: Evaluator, node: tree.Reference, scope: Scope, on_left: bool = False) -> None:
+    def __init__(self, evaluator: Evaluates, node: tree.Reference, scope: Scope, on_left: bool = False) -> None:
         self._evaluator, self._node, self._scope = evaluator, node, scope
         self.indices = [self._index(part, on_left) if part else None for part in node.subscripts or ()]
         self.extents: tuple[int, ...] = ()

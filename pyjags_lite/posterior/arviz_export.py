@@ -2,45 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from pyjags_lite.errors import JagsError
-
-if TYPE_CHECKING:
-    import xarray as xr
-
-    from pyjags_lite.posterior.fit import LogLikelihood
-    from pyjags_lite.posterior.samples import Samples
+from pyjags_lite.posterior.fit import LogLikelihood
+from pyjags_lite.posterior.monitor import Monitor
 
 
 def to_arviz(
-    samples: Samples,
+    posterior: Mapping[str, np.ndarray],
+    monitors: Sequence[Monitor],
+    n_chains: int,
+    kept: np.ndarray,
     log_likelihood: Mapping[str, LogLikelihood],
     predictive: Mapping[str, np.ndarray],
     observed: Mapping[str, np.ndarray],
 ) -> Any:
-    """Gather the groups that are not empty. ArviZ needs them to share their draws with the posterior."""
+    """Gather the groups that are not empty. ``kept`` has the places in the run, from 0, of the draws that they hold."""
     try:
         import arviz
         import xarray as xr
     except ImportError as error:
         raise JagsError(f"to_arviz() needs ArviZ: {error}", cure="Install it with: pip install arviz") from error
 
-    kept: slice | np.ndarray = slice(None)
-    if samples.fit is not None and (log_likelihood or predictive):
-        kept = np.searchsorted(samples.iterations, samples.fit.iterations)
-    sampling = {"chain": np.arange(1, samples.n_chains + 1), "draw": np.arange(1, samples.n_draws + 1)[kept]}
-    monitors = {monitor.variable: monitor for monitor in samples.monitors}
+    sampling = {"chain": np.arange(1, n_chains + 1), "draw": kept + 1}
+    by_variable = {monitor.variable: monitor for monitor in monitors}
 
     def labelled(name: str, values: np.ndarray, leading: Mapping[str, np.ndarray]) -> xr.DataArray:
         if name in sampling:
             raise JagsError(f"ArviZ keeps the name {name} for a dimension", cure="Rename that variable in the model.")
         coords: dict[str, Any] = dict(leading)
         for axis, length in enumerate(values.shape[len(leading) :]):
-            named = monitors[name].labels_of(axis) if name in monitors else ()
+            named = by_variable[name].labels_of(axis) if name in by_variable else ()
             coords[f"{name}_dim_{axis}"] = list(named) if len(named) == length else np.arange(1, length + 1)
         return xr.DataArray(values, dims=list(coords), coords=coords)
 
@@ -52,7 +48,7 @@ def to_arviz(
         return xr.DataArray(terms.pointwise, dims=list(coords), coords=coords)
 
     groups = {
-        "posterior": {name: labelled(name, samples[name][:, kept], sampling) for name in samples.variables},
+        "posterior": {name: labelled(name, values, sampling) for name, values in posterior.items()},
         "log_likelihood": {name: pointwise(name, terms) for name, terms in log_likelihood.items()},
         "posterior_predictive": {name: labelled(name, values, sampling) for name, values in predictive.items()},
         "observed_data": {name: labelled(name, values, {}) for name, values in observed.items()},

@@ -6,13 +6,15 @@ import math
 from html import escape
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from pyjags_lite.posterior.storage import Usage
+
 if TYPE_CHECKING:
     import pandas as pd
 
-    from pyjags_lite.posterior.samples import Samples
-
-_MOST_ROWS = 20
-_MOST_VALUES_JUDGED = 10_000_000  # beyond this, judging every column would make a repr slow
+MOST_ROWS = 20
+MOST_VALUES_JUDGED = 10_000_000  # beyond this, judging every column would make a repr slow
 _FORMATS = {
     "label": "{}",
     "sd": "{:.4g}",
@@ -23,32 +25,28 @@ _FORMATS = {
 }
 
 
-def as_text(samples: Samples) -> str:
-    return "\n".join([heading(samples), _table(samples).to_string(), *_remarks(samples)])
+def as_text(title: str, summary: pd.DataFrame, notes: list[str]) -> str:
+    return "\n".join([title, formatted(summary).to_string(), *notes])
 
 
-def as_html(samples: Samples) -> str:
-    title, remarks = escape(heading(samples)), "<br>".join(map(escape, _remarks(samples)))
-    return f"<div><p><strong>{title}</strong></p>{_table(samples).to_html(escape=True, border=0)}<p>{remarks}</p></div>"
+def as_html(title: str, summary: pd.DataFrame, notes: list[str]) -> str:
+    table, below = formatted(summary).to_html(escape=True, border=0), "<br>".join(map(escape, notes))
+    return f"<div><p><strong>{escape(title)}</strong></p>{table}<p>{below}</p></div>"
 
 
 def _counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def heading(samples: Samples) -> str:
+def heading(draws: np.ndarray, iterations: np.ndarray, usage: Usage | None) -> str:
+    n_chains, n_draws, n_columns = draws.shape
     text = (
-        f"Samples: {_counted(len(samples.columns), 'column')}, {_counted(samples.n_chains, 'chain')} of "
-        f"{_counted(samples.n_draws, 'draw')} (iterations {samples.iterations[0]} to {samples.iterations[-1]})"
+        f"Samples: {_counted(n_columns, 'column')}, {_counted(n_chains, 'chain')} of "
+        f"{_counted(n_draws, 'draw')} (iterations {iterations[0]} to {iterations[-1]})"
     )
-    if usage := samples.usage:
+    if usage:
         text += f"; {_counted(usage.used, 'observation')} used" + f", {usage.unused:,} unused" * bool(usage.unused)
     return text
-
-
-def _table(samples: Samples) -> pd.DataFrame:
-    shown = samples.columns[:_MOST_ROWS] if len(samples.columns) > _MOST_ROWS else None
-    return formatted(samples.summary(names=shown, labels=True))
 
 
 def formatted(summary: pd.DataFrame) -> pd.DataFrame:
@@ -66,9 +64,8 @@ def _digits(mean: float, sd: float) -> int:
     return math.ceil(math.log10(ratio)) + 2 if 100 < ratio < 1e13 else 4
 
 
-def _remarks(samples: Samples) -> list[str]:
-    hidden = len(samples.columns) - _MOST_ROWS
-    remarks = [f"... and {_counted(hidden, 'more column')}: see .summary()."] if hidden > 0 else []
-    if samples.draws.size > _MOST_VALUES_JUDGED:
-        return [*remarks, "Call .convergence() for a verdict on all columns."]
-    return remarks + samples.convergence().message.split("\n")
+def remarks(n_columns: int, verdict: str | None) -> list[str]:
+    """The lines below the table. ``verdict`` is None if the draws were too many to judge."""
+    hidden = n_columns - MOST_ROWS
+    lines = [f"... and {_counted(hidden, 'more column')}: see .summary()."] if hidden > 0 else []
+    return lines + (verdict or "Call .convergence() for a verdict on all columns.").split("\n")

@@ -215,15 +215,21 @@ class Samples:
 
         ``log_likelihood`` and ``predictive`` thin the posterior to the few thousand draws that they can be had for.
         """
+        kept = np.arange(self.n_draws)
         if not (log_likelihood or predictive or observed):
-            return arviz_export.to_arviz(self, {}, {}, {})
+            return arviz_export.to_arviz(dict(self), self.monitors, self.n_chains, kept, {}, {}, {})
         fit = require(self.fit, "a group other than the posterior")
         data = responses(fit, None)
         terms = {name: fit.log_likelihood(name, False) for name in data} if log_likelihood else {}
         terms = {name: found for name, found in terms.items() if found.names}
         replicates = self.predict(seed=seed) if predictive else None
         simulated = {name: replicates[name] for name in replicates} if replicates else {}
-        return arviz_export.to_arviz(self, terms, simulated, data if observed else {})
+        posterior = dict(self)
+        if terms or simulated:  # ArviZ needs its groups to share their draws
+            kept = np.searchsorted(self.iterations, fit.iterations)
+            posterior = {name: values[:, kept] for name, values in posterior.items()}
+        seen = data if observed else {}
+        return arviz_export.to_arviz(posterior, self.monitors, self.n_chains, kept, terms, simulated, seen)
 
     def save(self, path: FilePath) -> None:
         """Write the draws, exactly, for ``load_samples``. The model is not saved with them."""
@@ -235,10 +241,10 @@ class Samples:
         formats.write_coda(os.path.join(directory, "CODA"), self.columns, self.draws, self.iterations, digits)
 
     def __repr__(self) -> str:
-        return display.as_text(self)
+        return display.as_text(*self._overview())
 
     def _repr_html_(self) -> str:
-        return display.as_html(self)
+        return display.as_html(*self._overview())
 
     def __reduce__(self) -> tuple[type[Samples], tuple[Any, ...]]:
         # Leaves out the caches, one of which would be pickled as a second copy of the draws.
@@ -257,6 +263,13 @@ class Samples:
         )
         rows = self.draws.reshape(len(index), self.draws.shape[2])
         return pd.DataFrame(rows, index=index, columns=self.columns, copy=False)
+
+    def _overview(self) -> tuple[str, pd.DataFrame, list[str]]:
+        """A heading, the first rows of the summary, and remarks."""
+        shown = self.columns[: display.MOST_ROWS] if len(self.columns) > display.MOST_ROWS else None
+        verdict = self.convergence().message if self.draws.size <= display.MOST_VALUES_JUDGED else None
+        heading = display.heading(self.draws, self.iterations, self.usage)
+        return heading, self.summary(names=shown, labels=True), display.remarks(len(self.columns), verdict)
 
     def _variable(self, name: str) -> np.ndarray:
         first, columns = self._columns.variables[name][0]
