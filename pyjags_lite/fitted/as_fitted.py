@@ -16,7 +16,7 @@ from pyjags_lite.graph.variables import Role, Variables
 from pyjags_lite.library.catalogue import OBSERVABLE, find_function
 from pyjags_lite.library.functions import Result
 from pyjags_lite.library.workspace import Workspace
-from pyjags_lite.syntax import in_full, tree
+from pyjags_lite.syntax import tree
 
 
 def is_stochastic(nested: Nested) -> bool:
@@ -48,7 +48,6 @@ def _by_name(statements: Sequence[tree.Statement]) -> dict[str, list[Nested]]:
 
 class AsFitted:
     def __init__(self, file: tree.ModelFile, data: Mapping[str, np.ndarray], graph: Graph) -> None:
-        file = in_full(file)  # so that an error in new data points at its own statement
         self.data, self.variables, self.declarations = data, graph.variables, file.declarations
         self._image = graph.space.slots.image
         self._censored = {span for nodes in graph.nodes if nodes.censoring.ends for span in graph.spans_of(nodes)}

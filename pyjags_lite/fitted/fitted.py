@@ -29,7 +29,7 @@ from pyjags_lite.graph.statements import flatten, names_in, references
 from pyjags_lite.graph.unroll import unroll
 from pyjags_lite.graph.variables import Role
 from pyjags_lite.posterior.fit import LogLikelihood, Parameters
-from pyjags_lite.syntax import in_full, parse, tree
+from pyjags_lite.syntax import parse, tree
 
 _MOST_VALUES, _FEWEST_DRAWS = 100_000_000, 500
 
@@ -53,12 +53,11 @@ class Fitted:
         columns = {name: labels for name, labels in self._coding.columns.items() if name in used}
         coding = replace(self._coding, arrays=arrays, columns=columns)
         state = {name: vars(self)[name] for name in ("_by_name", "_iterations", "_has_origins")}
-        return state | {"text": _text_of(self._file), "in_full": self._file.abridged_from is None, "_coding": coding}
+        return state | {"text": _text_of(self._file), "_coding": coding}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """The text is parsed again, since syntax trees change between versions."""
-        file = parse(state["text"])
-        self._file = in_full(file) if state["in_full"] else file
+        self._file = parse(state["text"])
         self._coding, self._by_name, self._iterations = state["_coding"], state["_by_name"], state["_iterations"]
         self._has_origins = state.get("_has_origins", False)
 

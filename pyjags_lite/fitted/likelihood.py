@@ -34,7 +34,7 @@ class Likelihood:
         self._dependencies = Dependencies(joint.inliner.steps_for([self._terms]), space.slots.size)
         self._latent: dict[str, list[Free]] = {}
         for free in joint.free:
-            if free.nodes.variable.size > 1 and not free.nodes.variable.members:
+            if free.nodes.variable.size > 1:
                 self._latent.setdefault(free.nodes.variable.name, []).append(free)
 
     def pointwise(self, kept: np.ndarray, response: str | None, conditional: bool) -> LogLikelihood:

@@ -51,8 +51,7 @@ class Observed:
         self.refused: dict[str, str] = {}
         for factor in joint.factors:
             if isinstance(factor.origin, Nodes):
-                for rows, nodes in _rows_of(factor.origin, factor.subjects).by_variable():
-                    self._add(factor if len(rows) == factor.rows else factor.take(rows), nodes)
+                self._add(factor, _rows_of(factor.origin, factor.subjects))
         self._refuse_conditions()
         self.groups.sort(key=lambda group: group.response.name)
 

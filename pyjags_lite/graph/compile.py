@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from pyjags_lite.errors import DataError, JagsError, ModelError
+from pyjags_lite.errors import DataError, ModelError
 from pyjags_lite.formats import Values
 from pyjags_lite.graph.joint import Joint, build_joint
 from pyjags_lite.graph.labels import Coding, code_labels
@@ -17,7 +16,7 @@ from pyjags_lite.graph.unroll import Graph, unroll
 from pyjags_lite.graph.usage import Unused, find_unused
 from pyjags_lite.native.evaluate import Evaluation
 from pyjags_lite.native.memory import State
-from pyjags_lite.syntax import in_full, tree
+from pyjags_lite.syntax import tree
 
 
 @dataclass(eq=False)
@@ -29,14 +28,6 @@ class Compiled:
 
 
 def compile_model(file: tree.ModelFile, values: Values, seed: np.random.SeedSequence) -> Compiled:
-    if file.abridged_from is not None:
-        # Statements taken one by one give an error its exact place, and may also fix sizes that a batch cannot.
-        with contextlib.suppress(JagsError):
-            return _compile(file, values, seed)
-    return _compile(in_full(file), values, seed)
-
-
-def _compile(file: tree.ModelFile, values: Values, seed: np.random.SeedSequence) -> Compiled:
     relations = [*flatten(file.data), *flatten(file.model)]
     mentioned = names_in(relations)
     for name in sorted(mentioned & set(values.unusable)):
@@ -56,11 +47,12 @@ def _compile(file: tree.ModelFile, values: Values, seed: np.random.SeedSequence)
 def simulate(graph: Graph, seed: np.random.SeedSequence) -> dict[str, np.ndarray]:
     """Draw every unobserved node once, parents first, and return the arrays that have relations."""
     joint, variables = build_joint(graph, conditioned=False), graph.variables
-    defined = list(dict.fromkeys(variable for item in graph.placed for variable in graph.defined_by(item)))
+    defined = list(dict.fromkeys(variables[item.relation.target.name] for item in graph.placed))
     evaluation = Evaluation(joint.inliner.steps_for([variable.slots for variable in defined]))
     evaluation.run(state := State(graph.space.slots, seed), np.random.default_rng(seed))
     for item in graph.placed:
         if item.slots is not None and (failed := np.isnan(state.values[item.slots])).any():
-            name = variables.name_of(int(item.slots[failed][0]))
-            raise ModelError(f"{name} has no valid value", item.relation.span, "Check the arguments on its right side.")
+            slot = int(item.slots[failed][0])
+            problem = f"{variables.name_of(slot)} has no valid value"
+            raise ModelError(problem, graph.span_of(slot), "Check the arguments on its right side.")
     return {variable.name: state.values[variable.slots].reshape(variable.shape, order="F") for variable in defined}

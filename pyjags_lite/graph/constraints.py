@@ -114,10 +114,10 @@ class Recast:
         random = np.isnan(self._space.slots.image[terms]) & ~determined[terms]
         # A sum of counts that determines none of them stays a condition, which tied moves keep.
         if (stuck := (random & real[terms]).any(axis=0) & ~eligible.any(axis=0)).any():
-            name = self._graph.variables.name_of(int(constraint.slots[stuck.argmax()]))
+            name = self._graph.variables.name_of(slot := int(constraint.slots[stuck.argmax()]))
             cure = "One of its continuous terms must be an unobserved stochastic node that is in no other observed sum."
             raise ModelError(
-                f"no sampler can keep the observed sum {name} while moving its terms", constraint.span, cure
+                f"no sampler can keep the observed sum {name} while moving its terms", self._graph.span_of(slot), cure
             )
         rows = eligible.any(axis=0).nonzero()[0]
         holds = abs(constraint.result - observed) <= ops.minimum(_MATCH * (1 + abs(observed)), 0.5)

@@ -115,7 +115,8 @@ class DensityBuilder:
         self.drawn.append(nodes)
         if isinstance(law, ArrayLaw):
             if law.draw is None:
-                raise ModelError(f"{entry.name} is improper, so {nodes.name(0)} cannot be drawn from it", nodes.span)
+                problem = f"{entry.name} is improper, so {nodes.name(0)} cannot be drawn from it"
+                raise ModelError(problem, self._graph.span_of(int(nodes.slots[0, 0])))
             draw = law.draw().map(lambda x, valid: ops.where(valid, x, ops.NAN), as_expr(law.valid)).expr
         else:
             bounds = nodes.truncation.within(nodes.censoring)
@@ -142,9 +143,9 @@ class DensityBuilder:
         if len(nodes.truncation.ends) == 2:
             valid &= ops.at_most(*nodes.truncation.ends)
         if valid.known and valid.facts.low == 0:
-            raise ModelError(
-                nodes.describe_invalid(int(valid.array.argmin()), self._space.slots.image), nodes.span, nodes.advice()
-            )
+            row = int(valid.array.argmin())
+            span = self._graph.span_of(int(nodes.slots[0, row]))
+            raise ModelError(nodes.describe_invalid(row, self._space.slots.image), span, nodes.advice())
         return law
 
     def _tensor(self, nodes: Nodes, expr: Expr, law: ArrayLaw) -> Tensor:
@@ -254,10 +255,10 @@ class DensityBuilder:
         slots = elements[rows]
         if law.chart:
             if not open_.all():
-                name = nodes.variable.block(nodes.slots[:, (~open_).any(axis=0).argmax()])
+                row = int((~open_).any(axis=0).argmax())
                 raise ModelError(
-                    f"{name} is partly observed, which {nodes.distribution.name} does not allow",
-                    nodes.span,
+                    f"{nodes.name(row)} is partly observed, which {nodes.distribution.name} does not allow",
+                    self._graph.span_of(int(nodes.slots[0, row])),
                     "Give all of it or none.",
                 )
             chart = law.chart()

@@ -14,7 +14,7 @@ from pyjags_lite.errors import ModelError, Span, did_you_mean
 from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.graph.ragged import POOLED, reduce_ragged
 from pyjags_lite.graph.reach import RandomReference, Reach
-from pyjags_lite.graph.scope import PASS, Ragged, Scope, by_shape
+from pyjags_lite.graph.scope import PASS, TOP, Ragged, Scope, by_shape
 from pyjags_lite.graph.subscripts import Subscripts, whole_numbers
 from pyjags_lite.graph.variables import Role, Variable, Variables
 from pyjags_lite.library.catalogue import EQUIVALENTS, find_function, function_names
@@ -50,6 +50,7 @@ class Unsettled(Exception):
 class MustBeWhole(NamedTuple):
     expr: Expr
     span: Span
+    scope: Scope
     role: str
 
 
@@ -70,11 +71,11 @@ def unknown(kind: str, name: str, known: Iterable[str], span: Span) -> ModelErro
 
 
 @contextmanager
-def shape_errors(name: str, span: Span, cure: Callable[[], str] = str) -> Iterator[None]:
+def shape_errors(name: str, span: Span, scope: Scope = TOP, cure: Callable[[], str] = str) -> Iterator[None]:
     try:
         yield
     except ShapeError as error:
-        raise ModelError(f"{name} needs {error}", span, cure()) from None
+        raise ModelError(f"{name} needs {error}", scope.place(span), cure()) from None
 
 
 class Evaluator:
@@ -100,10 +101,11 @@ class Evaluator:
             self._only_known = False
 
     def value(self, node: tree.Expression, scope: Scope) -> Tensor:
+        if (numbers := scope.numbers(node)) is not None:
+            return self._tensor(data(numbers), scope)
         match node:
             case tree.Number():
-                values = node.value if node.by_copy is None else node.by_copy[scope.copies]
-                return self._tensor(data(values), scope)
+                return self._tensor(data(node.value), scope)
             case tree.Reference():
                 return self._reference(node, scope)
             case tree.Chain():
@@ -136,22 +138,22 @@ class Evaluator:
             cure = "Sizes, ranges and subscripts on the left can depend on data, but not on a random or missing value."
             if role == _RANGE_END:
                 cure += " For a sum up to a random k, mask the whole range: inprod(x[1:n], step(k - 1:n))."
-            raise NotYet(ModelError(f"{role} must be fixed, but {node.span.text} is not", node.span, cure))
+            span = scope.place(node.span, int(self._undefined(tensor).any(axis=0).argmax()))
+            raise NotYet(ModelError(f"{role} must be fixed, but {span.text} is not", span, cure))
         return whole_numbers(tensor, node, scope, self, role)
 
-    def require_whole(self, tensor: Tensor, span: Span, role: str) -> None:
+    def require_whole(self, tensor: Tensor, span: Span, scope: Scope, role: str) -> None:
         """Note a check that has to wait until every node's type is known."""
-        self.must_be_whole.append(MustBeWhole(tensor.expr, span, role))
+        self.must_be_whole.append(MustBeWhole(tensor.expr, span, scope, role))
 
     def ends(self, node: tree.Call, scope: Scope) -> tuple[np.ndarray, np.ndarray]:
         """The first value and the length of ``a:b`` in each pass."""
-        with shape_errors("':'", node.span):
+        with shape_errors("':'", node.span, scope):
             first, last = (self.fixed(end, scope, _RANGE_END).scalar("each end").array for end in node.arguments)
         lengths = np.maximum(last - first + 1, 0)
         if lengths.max() > MAX_ELEMENTS:
-            raise ModelError(
-                f"{node.span.text} has {lengths.max():g} elements; the limit is {MAX_ELEMENTS:,}", node.span
-            )
+            span = scope.place(node.span, int(lengths.argmax()))
+            raise ModelError(f"{span.text} has {lengths.max():g} elements; the limit is {MAX_ELEMENTS:,}", span)
         return np.broadcast_to(first, scope.count), np.broadcast_to(lengths.astype(np.intp), scope.count)
 
     def variable(self, node: tree.Reference) -> Variable:
@@ -169,14 +171,15 @@ class Evaluator:
     def describe(self, node: tree.Expression, scope: Scope, row: int) -> str:
         """An expression as it reads in one pass: ``site[i]`` becomes ``site[4]``."""
         if not isinstance(node, tree.Reference) or not node.subscripts:
-            return node.span.text
+            return scope.place(node.span, row).text
         parts = []
         for subscript in node.subscripts:
             if subscript is None:
                 parts.append("")
                 continue
             tensor = self.value(subscript, scope.passes(np.array([row])))
-            parts.append(f"{tensor.expr.value:.15g}" if tensor.size == 1 and tensor.known else subscript.span.text)
+            written = scope.place(subscript.span, row).text
+            parts.append(f"{tensor.expr.value:.15g}" if tensor.size == 1 and tensor.known else written)
         return f"{node.name}[{','.join(parts)}]"
 
     def instance(self, scope: Scope) -> str:
@@ -187,6 +190,11 @@ class Evaluator:
 
     def _tensor(self, expr: Expr, scope: Scope, shape: tuple[int, ...] = ()) -> Tensor:
         return Tensor(self.space, expr, shape, scope.count)
+
+    def _undefined(self, tensor: Tensor) -> np.ndarray:
+        """(element, pass): marks what the data alone do not give a value."""
+        values = np.broadcast_to(value_of(tensor.expr, self.space.slots.image), tensor.size * tensor.count)
+        return np.isnan(values).reshape(tensor.size, -1)
 
     def _range(self, node: tree.Call, scope: Scope) -> Tensor:
         first, lengths = self.ends(node, scope)
@@ -208,25 +216,30 @@ class Evaluator:
         if not subscripts.size:
             return self._tensor(data(0), scope, (0,))
         if spread := subscripts.spread(variable):
-            elements = self._picked(node, variable, spread, subscripts.size * scope.count)
+            elements = self._picked(node, variable, spread)
             return self._tensor(elements.expr, scope, subscripts.shape)
         if subscripts.random_axes:
-            return self._picked(node, variable, subscripts, scope.count)
+            return self._picked(node, variable, subscripts)
         slots, source, _ = subscripts.slots(variable)
         positions = slots.ravel() - variable.first
         holes = variable.roles[positions] == Role.HOLE
         if holes.any():
-            raise self._hole(variable, int(slots.ravel()[holes.argmax()]), node)
+            column = int(holes.argmax()) % slots.shape[1]
+            row = column if source is None else int((source == column).argmax())
+            raise self._hole(variable, int(slots.ravel()[holes.argmax()]), scope.place(node.span, row))
         if variable.in_data:
             variable.read[positions] = True
         if self._only_known and (unknown := np.isnan(self.space.slots.image[slots]).any(axis=0)).any():
             raise Unsettled(scope.counters[PASS][unknown if source is None else unknown[source]])
         return Tensor(self.space, self.space.read(slots.ravel()), subscripts.shape, scope.count, source)
 
-    def _picked(self, node: tree.Reference, variable: Variable, subscripts: Subscripts, count: int) -> Tensor:
+    def _picked(self, node: tree.Reference, variable: Variable, subscripts: Subscripts) -> Tensor:
+        scope, count = subscripts.scope, subscripts.scope.count
         slots, source, choice = subscripts.slots(variable)
         indices, arrays = subscripts.random_indices, np.arange(count) if source is None else source
-        self.random_references.append(RandomReference(node, variable, indices, subscripts.random_axes, slots, arrays))
+        self.random_references.append(
+            RandomReference(node, scope, variable, indices, subscripts.random_axes, slots, arrays)
+        )
         if variable.in_data:
             variable.read[:] = True
         if variable.name in self.recursion:
@@ -243,7 +256,7 @@ class Evaluator:
             raise Ragged(*ends.reshape(-1, count))
         return ends[..., 0]
 
-    def _hole(self, variable: Variable, slot: int, node: tree.Reference) -> Exception:
+    def _hole(self, variable: Variable, slot: int, span: Span) -> Exception:
         element = variable.element(slot)
         if variable.in_data:
             problem = f"{element} is missing in the data, and the model does not define it"
@@ -253,7 +266,7 @@ class Evaluator:
         else:
             problem = f"{element} is used but never defined"
             cure = f"Check that the loops that define {variable.name} cover every element that is used."
-        error = ModelError(problem, node.span, cure)
+        error = ModelError(problem, span, cure)
         return NotYet(error) if variable.name in self.expected else error
 
     def _extent(self, node: tree.Call, scope: Scope) -> Tensor:
@@ -319,8 +332,9 @@ class Evaluator:
     def _repeats(self, node: tree.Expression, scope: Scope) -> Tensor:
         times = self.fixed(node, scope, "the count of rep")
         counts = times.values()
-        if not 0 <= counts.min() <= counts.max() <= MAX_ELEMENTS / 100:
-            raise ModelError(f"the count of rep must be from 0 to {MAX_ELEMENTS // 100:,}", node.span)
+        if (wrong := (counts < 0) | (counts > MAX_ELEMENTS / 100)).any():
+            span = scope.place(node.span, int(wrong.any(axis=0).argmax()))
+            raise ModelError(f"the count of rep must be from 0 to {MAX_ELEMENTS // 100:,}", span)
         if (counts != counts[:, :1]).any():
             raise Ragged(*counts)
         return times
@@ -334,7 +348,7 @@ class Evaluator:
         nodes: Sequence[tree.Expression] = (),
     ) -> Tensor:
         """``nodes`` are the arguments as they are written, for messages."""
-        with shape_errors(function.name, span, partial(self.instance, scope)):
+        with shape_errors(function.name, span, scope, partial(self.instance, scope)):
             if function.name not in ("c", "rep", "sum", "prod") and not all(argument.size for argument in arguments):
                 raise ShapeError("arguments that are not empty, but a range in them runs backwards")
             result = function.apply(*arguments)
@@ -359,8 +373,7 @@ class Evaluator:
         elif function.name not in _MATRIX_CURES:
             return
         else:  # a routine that failed on fixed input leaves its results undefined
-            values = np.broadcast_to(value_of(result.expr, self.space.slots.image), result.size * result.count)
-            illegal = np.isnan(values).reshape(result.size, -1)
+            illegal = self._undefined(result)
         if illegal.any():
             row = int(illegal.any(axis=0).argmax())
             element = int(illegal[:, row].argmax())
@@ -377,6 +390,7 @@ class Evaluator:
                 if function.name[0].isalpha()
                 else f" {function.name} ".join(shown)
             )
+            span = scope.place(span, row)
             where = self.describe(self.target, scope, row) if self.target else span.text
             cure = _MATRIX_CURES.get(function.name, "Check the data that go into it.")
             raise ModelError(f"{where} needs {call}, which is undefined", span, cure)

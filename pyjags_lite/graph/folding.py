@@ -10,7 +10,7 @@ import numpy as np
 from pyjags_lite.graph.expressions import Evaluator, NotYet, Unsettled
 from pyjags_lite.graph.reach import RandomReference
 from pyjags_lite.graph.relations import Placed, RelationBuilder
-from pyjags_lite.graph.scope import PASS, Scope
+from pyjags_lite.graph.scope import PASS
 from pyjags_lite.library.workspace import Workspace
 from pyjags_lite.native.definitions import Definition, Step, restrict
 from pyjags_lite.native.dependencies import CycleError, Dependencies, schedule
@@ -120,7 +120,7 @@ class _Part:
         ready = np.ones(len(self.rows), bool)
         while len(positions := ready.nonzero()[0]):
             rows = self.rows[positions]
-            scope = Scope(self.item.scope.passes(rows).counters | {PASS: positions}, len(rows))
+            scope = self.item.scope.nested(PASS, rows, positions)
             try:
                 builder.build(replace(self.item, scope=scope, slots=self.item.slots[:, rows]))
             except Unsettled as unsettled:

@@ -20,7 +20,7 @@ from pyjags_lite.graph.variables import Role
 from pyjags_lite.native.definitions import Definition, Step, slots_read
 from pyjags_lite.native.dependencies import CycleError, Dependencies, schedule
 from pyjags_lite.native.memory import sparse_zeros
-from pyjags_lite.symbolic import Expr, load, ops, walk
+from pyjags_lite.symbolic import Expr, load, ops, take, walk
 from pyjags_lite.symbolic.batches import label_rows, split_rows
 from pyjags_lite.symbolic.derivative import reads_state
 
@@ -157,10 +157,10 @@ def _build(graph: Graph, conditioned: bool) -> Joint:
     inliner = builder.inliner
     for check in graph.evaluator.must_be_whole:
         if inliner.expression(check.expr).facts.continuous:
-            cure = "Use a discrete distribution for it, or round() it."
-            raise ModelError(
-                f"{check.role} must be a whole number, but {check.span.text} is continuous", check.span, cure
-            )
+            passes = (take(check.expr, np.array([row])) for row in range(check.scope.count))
+            row = next((row for row, one in enumerate(passes) if inliner.expression(one).facts.continuous), 0)
+            span, cure = check.scope.place(check.span, row), "Use a discrete distribution for it, or round() it."
+            raise ModelError(f"{check.role} must be a whole number, but {span.text} is continuous", span, cure)
     factors, starts = inliner.inline(builder.factors), inliner.inline(builder.starts)
     stored = inliner.steps_for([slots for factor in factors for slots in factor.read()])
     needed = inliner.steps_for([slots for step in [*factors, *starts] for slots in step.read()])

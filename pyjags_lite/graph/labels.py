@@ -71,8 +71,6 @@ def code_labels(relations: Sequence[Nested], values: Values) -> Coding:
     coding = Coding(dict(values.arrays), dict(values.labels), {})
     if not values.labels:
         return coding
-    if any(name in values.labels for nested in relations for found in nested.references() for name in found.by_copy):
-        raise DataError("scalars that hold labels need their statements built one by one")
     _refuse_arithmetic(relations, values.labels)
     families: list[set[str | Dimension]] = []
     for nested in relations:

@@ -20,12 +20,11 @@ def check_response_is_named(
     """A misnamed response would otherwise pass the prior off as a posterior."""
     if not unused:
         return
-    used = set().union(*[nested.names_used() - set(nested.names) for nested in relations])
+    used = set().union(*[nested.names_used() - {nested.name} for nested in relations])
     stochastic = [
-        (variable.name, item.relation.span)
+        (item.relation.target.name, item.relation.span)
         for item in graph.placed
         if isinstance(item.relation, tree.Stochastic)
-        for variable in graph.defined_by(item)
     ]
     unobserved = [(name, span) for name, span in stochastic if name not in data]
     childless = [(name, span) for name, span in unobserved if name not in used]

@@ -87,15 +87,6 @@ class Nodes:
     def name(self, row: int) -> str:
         return self.variable.block(self.slots[:, row])
 
-    def by_variable(self) -> list[tuple[np.ndarray, Self]]:
-        """The rows and the nodes of each variable that users know: several, if these are of a family."""
-        if not self.variable.members:
-            return [(np.arange(self.count), self)]
-        return [
-            (rows, replace(self.take(rows), variable=self.variable.member(int(self.slots[0, rows[0]]))))
-            for rows in np.arange(self.count)[:, None]
-        ]
-
     def describe_law(self, row: int, values: np.ndarray) -> str:
         """The distribution of one node as model text, with the values that its parameters have in a state."""
 

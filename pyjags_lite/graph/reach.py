@@ -11,6 +11,7 @@ import numpy as np
 from pyjags_lite.errors import ModelError
 from pyjags_lite.graph.inline import Inliner
 from pyjags_lite.graph.nodes import Nodes
+from pyjags_lite.graph.scope import Scope
 from pyjags_lite.graph.variables import Role, Variable
 from pyjags_lite.library.workspace import Workspace
 from pyjags_lite.native.definitions import slots_read
@@ -23,6 +24,7 @@ _MOST_TRIED = 2_000_000  # combinations times rows
 
 class RandomReference(NamedTuple):
     node: tree.Reference
+    scope: Scope
     variable: Variable
     indices: list[Expr]  # the random subscripts
     axes: list[int]
@@ -73,7 +75,7 @@ def check_candidates(references: Sequence[RandomReference], space: Workspace, gr
     if not references:
         return
     reach = Reach(space, groups)
-    for node, variable, indices, axes, firsts, source in references:
+    for node, scope, variable, indices, axes, firsts, source in references:
         extents, has_holes = [variable.shape[axis] for axis in axes], (variable.roles == Role.HOLE).any()
         if not has_holes and all(map(reach.is_within, indices, extents)):
             continue
@@ -83,18 +85,21 @@ def check_candidates(references: Sequence[RandomReference], space: Workspace, gr
             if not 1 <= taken.min() <= taken.max() <= extent:
                 subscript, value = (node.subscripts or ())[axis], taken.min() if taken.min() < 1 else taken.max()
                 assert subscript is not None
-                text = subscript.span.text
-                problem = f"{node.span.text} can be out of range: {text} can be {value:g}; {variable.describe_extent()}"
+                row = int((taken == value).any(axis=0).argmax())
+                whole, span = scope.place(node.span, row), scope.place(subscript.span, row)
+                text = span.text
+                problem = f"{whole.text} can be out of range: {text} can be {value:g}; {variable.describe_extent()}"
                 cure = (
                     f"Subscripts start at 1: write {text} + 1 for a node that counts from 0."
                     if value < 1
                     else f"Give {variable.name} an element for every value of {text}, even one of probability 0."
                 )
-                raise ModelError(problem, subscript.span, cure)
+                raise ModelError(problem, span, cure)
         if has_holes and len(firsts) * values[0].size <= _MOST_TRIED:
             offsets = np.tensordot(np.array(variable.strides)[axes], values.astype(np.intp) - 1, 1)
             slots = (firsts[:, None, source] + offsets).ravel()
             if (holes := variable.roles[slots - variable.first] == Role.HOLE).any():
                 element = variable.element(int(slots[holes.argmax()]))
-                problem = f"{node.span.text} can be {element}, which is neither in the data nor defined"
-                raise ModelError(problem, node.span, "Define every element that the subscript can reach.")
+                span = scope.place(node.span, int(holes.argmax()) % scope.count)
+                problem = f"{span.text} can be {element}, which is neither in the data nor defined"
+                raise ModelError(problem, span, "Define every element that the subscript can reach.")

@@ -17,7 +17,7 @@ from pyjags_lite.graph.compile import Compiled, compile_model
 from pyjags_lite.graph.impossible import is_impossible
 from pyjags_lite.graph.statements import flatten
 from pyjags_lite.graph.variables import Role
-from pyjags_lite.syntax import in_full, parse, tree
+from pyjags_lite.syntax import parse, tree
 from pyjags_lite.syntax.ranges import OpenRange, read_as_older
 
 _MOST_MIXTURES, _MOST_SHOWN = 14, 6  # 14 are all that four different ranges have
@@ -29,12 +29,12 @@ def compile_as_meant(file: tree.ModelFile, values: Values, seed: np.random.SeedS
     """The model, and its text with brackets if it is not read as JAGS 4 reads it."""
     if not file.open_ranges:
         return compile_model(file, values, seed), None
-    ranges = in_full(file).open_ranges
+    ranges = file.open_ranges
     errors: list[JagsError] = []
     faulty: list[tuple[_Reading, Compiled]] = []
 
     def valid_readings() -> Iterator[tuple[_Reading, Compiled]]:
-        for reading in itertools.chain([(), ranges], _mixtures(ranges) if file.abridged_from is None else ()):
+        for reading in itertools.chain([(), ranges], _mixtures(ranges)):
             try:
                 compiled = compile_model(parse(read_as_older(reading)) if reading else file, values, seed)
             except JagsError as error:
@@ -83,7 +83,7 @@ def _has_spare_observations(compiled: Compiled) -> bool:
     """If not, no other reading can use more, and none need be built."""
     variables = compiled.joint.graph.variables
     stochastic = (nested for nested in flatten(compiled.file.model) if isinstance(nested.relation, tree.Stochastic))
-    names = {name for nested in stochastic for name in nested.names if name in variables}
+    names = {nested.name for nested in stochastic if nested.name in variables}
     return bool(compiled.file.data) or any((variables[name].roles == Role.CONSTANT).any() for name in names)
 
 

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from pyjags_lite.errors import ModelError, Span
+from pyjags_lite.errors import ModelError
 from pyjags_lite.graph.expressions import Evaluator, check_arity, shape_errors, unknown
 from pyjags_lite.graph.nodes import Constraint, Interval, Nodes
 from pyjags_lite.graph.scope import Scope, by_shape
@@ -19,7 +19,6 @@ from pyjags_lite.library.law import DISTRIBUTIONS, Distribution
 from pyjags_lite.library.tensor import Shape, Tensor, check_size, describe_shape, dropped
 from pyjags_lite.symbolic import take
 from pyjags_lite.syntax import tree
-from pyjags_lite.syntax.copies import span_in_copy
 
 
 @dataclass(eq=False)
@@ -29,13 +28,11 @@ class Placed:
     relation: tree.Relation
     scope: Scope
     subscripts: Subscripts
-    copies: tree.Copies | None  # if the relation stands for several in the text
     slots: np.ndarray | None = None  # (element, pass), once the array exists
 
-    def span_of(self, row: int) -> Span:
-        """Where one pass is written."""
-        span = self.relation.span
-        return span_in_copy(span, self.copies, self.scope.copies[row]) if self.copies else span
+    def pass_of(self, slot: int) -> int:
+        """The first that defines a slot."""
+        return int(np.any(self.slots == slot, axis=0).argmax())
 
 
 @dataclass
@@ -55,7 +52,7 @@ class RelationBuilder:
         """Mark the elements on the left as defined."""
         target = item.relation.target
         variable = self._evaluator.variables[target.name]
-        with shape_errors(target.name, target.span):
+        with shape_errors(target.name, target.span, item.scope):
             check_size(item.subscripts.within(variable).size * item.scope.count)
         slots, source, _ = item.subscripts.slots(variable)
         item.slots = slots if source is None else slots[:, source]
@@ -69,29 +66,34 @@ class RelationBuilder:
             unobserved = Role.DETERMINISTIC if item.relation.distribution.function in OBSERVABLE else Role.STOCHASTIC
             variable.roles[positions] = np.where(given, Role.OBSERVED, unobserved)
         elif given.any():
-            element = variable.element(int(positions[given.argmax()]) + variable.first)
+            slot = int(positions[given.argmax()]) + variable.first
+            span = item.scope.place(target.span, item.pass_of(slot))
             cure = "Remove it from the data or make it missing there, or give it a distribution with ~."
-            raise ModelError(f"{element} is defined by <-, but is also in the data", target.span, cure)
+            raise ModelError(f"{variable.element(slot)} is defined by <-, but is also in the data", span, cure)
         else:
             variable.roles[positions] = Role.DETERMINISTIC
 
     def _defined_twice(self, item: Placed, variable: Variable, slot: int) -> ModelError:
-        earlier = [
-            other for other in self._claimed.get(variable.name, []) if other.slots is not None and slot in other.slots
-        ]
-        if earlier and type(earlier[0].relation) is not type(item.relation):
-            cure = f"Line {earlier[0].relation.span.line} also defines it. "
-            cure += "To transform data, put the <- relation in a data { } block."
-        elif earlier and earlier[0].relation is not item.relation:
-            cure = f"Line {earlier[0].relation.span.line} also defines it. Remove one, or make their ranges differ."
+        earlier = next(
+            other
+            for other in [*self._claimed.get(variable.name, []), item]
+            if other.slots is not None and slot in other.slots
+        )
+        row = int(np.any(item.slots == slot, axis=0).nonzero()[0][-1])
+        span = item.scope.place(item.relation.target.span, row)
+        first = earlier.scope.place(earlier.relation.target.span, earlier.pass_of(slot))
+        if type(earlier.relation) is not type(item.relation):
+            cure = f"Line {first.line} also defines it. To transform data, put the <- relation in a data {{ }} block."
+        elif first != span:
+            cure = f"Line {first.line} also defines it. Remove one, or make their ranges differ."
         else:
             cure = (
                 "Several passes of the loops define it. Give it a subscript for each loop, or move it out of the loop."
             )
-        return ModelError(f"{variable.element(slot)} is defined more than once", item.relation.target.span, cure)
+        return ModelError(f"{variable.element(slot)} is defined more than once", span, cure)
 
     def build(self, item: Placed) -> None:
-        with shape_errors(item.relation.target.name, item.relation.span):
+        with shape_errors(item.relation.target.name, item.relation.span, item.scope):
             self._build(item)
 
     def _build(self, item: Placed) -> None:
@@ -104,8 +106,8 @@ class RelationBuilder:
             self._evaluator.expected.discard(relation.target.name)
             self.claim(item)
         assert item.slots is not None
-        for rows, _, right in parts:
-            self._add(relation, item.slots[:, rows], item.subscripts.shape, right)
+        for rows, scope, right in parts:
+            self._add(relation, scope, item.slots[:, rows], item.subscripts.shape, right)
 
     def _right_side(self, relation: tree.Relation, scope: Scope) -> _RightSide:
         evaluator = self._evaluator
@@ -125,7 +127,7 @@ class RelationBuilder:
             if not value.size:
                 raise ModelError(
                     f"the value of {relation.target.name} is empty",
-                    relation.value.span,
+                    scope.place(relation.value.span),
                     "A range in it runs backwards.",
                 )
             return _RightSide(value.shape, [], value)
@@ -144,19 +146,21 @@ class RelationBuilder:
             self._parameter(entry, name, node, scope)
             for name, node in zip(entry.parameters, call.arguments, strict=True)
         ]
-        with shape_errors(call.function, call.span, partial(evaluator.instance, scope)):
+        with shape_errors(call.function, call.span, scope, partial(evaluator.instance, scope)):
             shape = entry.at(arguments).shape if entry.multivariate else ()
         return _RightSide(shape, arguments, bounds=self._bounds(relation.bounds, entry, scope))
 
     def _parameter(self, entry: Distribution, name: str, node: tree.Expression, scope: Scope) -> Tensor:
         tensor = self._evaluator.value(node, scope)
         if not tensor.size:
-            raise ModelError(f"the {name} of {entry.name} is empty", node.span, "A range in it runs backwards.")
+            raise ModelError(
+                f"the {name} of {entry.name} is empty", scope.place(node.span), "A range in it runs backwards."
+            )
         if name in entry.counts and tensor.known:
             order = f"The order is {entry.name}({', '.join(entry.parameters)}). "
             return whole_numbers(tensor, node, scope, self._evaluator, f"the {name} of {entry.name}", order)
         if name in entry.counts:
-            self._evaluator.require_whole(tensor, node.span, f"the {name} of {entry.name}")
+            self._evaluator.require_whole(tensor, node.span, scope, f"the {name} of {entry.name}")
         return tensor
 
     def _bounds(self, bounds: tree.Bounds | None, entry: Distribution, scope: Scope) -> Interval:
@@ -166,7 +170,7 @@ class RelationBuilder:
             raise ModelError(
                 f"{entry.name} cannot take bounds", bounds.span, "Constrain its elements with observed dinterval nodes."
             )
-        with shape_errors(f"{bounds.kind}(,)", bounds.span):
+        with shape_errors(f"{bounds.kind}(,)", bounds.span, scope):
             return Interval(
                 *[
                     self._evaluator.value(end, scope).scalar("each bound") if end else None
@@ -174,13 +178,15 @@ class RelationBuilder:
                 ]
             )
 
-    def _add(self, relation: tree.Relation, slots: np.ndarray, shape: Shape, right: _RightSide) -> None:
+    def _add(self, relation: tree.Relation, scope: Scope, slots: np.ndarray, shape: Shape, right: _RightSide) -> None:
         variable = self._evaluator.variables[relation.target.name]
         if dropped(right.shape) not in (shape, ()):
             problem = f"{variable.block(slots[:, 0])} is {describe_shape(shape)}, "
             problem += f"but its right side is {describe_shape(right.shape)}"
             raise ModelError(
-                problem, relation.span, "Nothing is reshaped or recycled: make the ranges on the two sides agree."
+                problem,
+                scope.place(relation.span),
+                "Nothing is reshaped or recycled: make the ranges on the two sides agree.",
             )
         count = slots.shape[1]
         each = np.tile(np.arange(count), len(slots))  # the pass of each element
@@ -205,7 +211,7 @@ class RelationBuilder:
         if entry.multivariate and dropped(right.shape) != shape:
             raise ModelError(
                 f"{variable.block(slots[:, 0])} is {describe_shape(shape)}, but {entry.name} gives a scalar here",
-                relation.span,
+                scope.place(relation.span),
             )
         if not entry.multivariate and shape:  # y[1:3] ~ dnorm(m, 1) is three nodes
             named = zip(entry.parameters, arguments, strict=True)
@@ -215,7 +221,7 @@ class RelationBuilder:
             ]
             slots, bounds = slots.reshape(1, -1), bounds.take(each)
         nodes = Nodes(variable, slots, entry, arguments, relation.span)
-        with shape_errors(relation.distribution.function, relation.distribution.span):
+        with shape_errors(relation.distribution.function, relation.distribution.span, scope):
             for name, argument in zip(entry.parameters, arguments, strict=True):
                 if name not in entry.arrays:
                     argument.scalar(name)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
 
+from pyjags_lite.errors import Span
 from pyjags_lite.library.tensor import ShapeError
 from pyjags_lite.symbolic.batches import label_rows, split_rows
-from pyjags_lite.syntax.tree import COPY
+from pyjags_lite.syntax import tree
 
 MAX_SHAPES = 5_000  # that the passes of one relation may have, since each is built apart
 PASS = "#pass"  # a counter that tells passes apart after they have been split, and that no model can name
@@ -22,17 +23,20 @@ class Scope:
     counters: dict[str, np.ndarray]
     count: int
 
-    @property
-    def copies(self) -> np.ndarray:
-        """Which copy of a repeated statement each pass is."""
-        return self.counters[COPY].astype(np.intp)
+    def numbers(self, node: tree.Expression) -> np.ndarray | None:
+        """The number that each pass has in place of a node, if the passes are written out with different ones."""
+        return None
+
+    def place(self, span: Span, row: int = 0) -> Span:
+        """Where a part of the relation is written for one pass. That differs only if the passes are written out."""
+        return span
 
     def passes(self, rows: np.ndarray) -> Scope:
-        return Scope({name: values[rows] for name, values in self.counters.items()}, len(rows))
+        return replace(self, counters={name: values[rows] for name, values in self.counters.items()}, count=len(rows))
 
     def nested(self, counter: str, parents: np.ndarray, values: np.ndarray) -> Scope:
         # As in JAGS, an outer counter hides an inner one of the same name.
-        return Scope({counter: values} | self.passes(parents).counters, len(parents))
+        return replace(self, counters={counter: values} | self.passes(parents).counters, count=len(parents))
 
 
 TOP = Scope({}, 1)

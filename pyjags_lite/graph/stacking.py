@@ -63,7 +63,7 @@ def _runs(values: Values, relations: Sequence[Nested], excluded: set[str]) -> di
 def _needs_any(names: Iterable[str], relations: Sequence[Nested], values: Values) -> bool:
     """False if all could be latent variables, which a table's spare columns must not turn into data."""
     stochastic = {nested.name for nested in relations if isinstance(nested.relation, tree.Stochastic)}
-    parents = set().union(*[nested.names_used() - set(nested.names) for nested in relations])
+    parents = set().union(*[nested.names_used() - {nested.name} for nested in relations])
     return stochastic.isdisjoint(values.arrays) or not (stochastic & parents).issuperset(names)
 
 

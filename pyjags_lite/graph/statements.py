@@ -39,15 +39,6 @@ class Nested:
     def name(self) -> str:
         return self.relation.target.name
 
-    @property
-    def copies(self) -> tree.Copies | None:
-        return next((loop for loop in self.loops if isinstance(loop, tree.Copies)), None)
-
-    @property
-    def names(self) -> Sequence[str]:
-        """Those that all its copies define."""
-        return self.relation.target.by_copy or [self.name]
-
     def references(self) -> Iterator[tree.Reference]:
         for part in [self.relation.target, *right_side(self.relation), *[loop.range for loop in self.loops]]:
             yield from references(part)
@@ -59,12 +50,12 @@ class Nested:
             found for part in inside for found in references(part) if found.subscripts or found.name not in counters
         ]
         used += [found for loop in self.loops for found in references(loop.range)]
-        return {name for found in used for name in found.by_copy or [found.name]}
+        return {found.name for found in used}
 
 
 def names_in(relations: Iterable[Nested]) -> set[str]:
     """All that these relations define or use."""
-    return {name for nested in relations for name in (*nested.names, *nested.names_used())}
+    return {name for nested in relations for name in (nested.name, *nested.names_used())}
 
 
 def flatten(statements: Sequence[tree.Statement], loops: tuple[tree.Loop, ...] = ()) -> Iterator[Nested]:

@@ -34,7 +34,7 @@ class Evaluates(Protocol):
 
     def fixed(self, node: tree.Expression, scope: Scope, role: str) -> Tensor: ...
 
-    def require_whole(self, tensor: Tensor, span: Span, role: str) -> None: ...
+    def require_whole(self, tensor: Tensor, span: Span, scope: Scope, role: str) -> None: ...
 
     def describe(self, node: tree.Expression, scope: Scope, row: int) -> str: ...
 
@@ -51,7 +51,8 @@ def whole_numbers(
         element, row = np.unravel_index(np.argmin(abs(table - np.rint(table)) <= _WHOLE_TOLERANCE), table.shape)
         subject = "it" if isinstance(node, tree.Number) else evaluator.describe(node, scope, int(row))
         problem = f"{role} must be a whole number, but {subject} is {table[element, row]:.12g}"
-        raise ModelError(problem, node.span, f"{advice}Use round() or trunc() if a fraction is expected here.")
+        cure = f"{advice}Use round() or trunc() if a fraction is expected here."
+        raise ModelError(problem, scope.place(node.span, int(row)), cure)
     return replace(tensor, stored=data(rounded))
 
 
@@ -59,19 +60,19 @@ class Subscripts:
     """The evaluated subscripts of a reference; a blank one is None until the array is known."""
 
     def __init__(self, evaluator: Evaluates, node: tree.Reference, scope: Scope, on_left: bool = False) -> None:
-        self._evaluator, self._node, self._scope = evaluator, node, scope
+        self._evaluator, self._node, self.scope = evaluator, node, scope
         self.indices = [self._index(part, on_left) if part else None for part in node.subscripts or ()]
         self.extents: tuple[int, ...] = ()
 
     def _index(self, node: tree.Expression, on_left: bool) -> Tensor:
         if on_left:
-            return self._evaluator.fixed(node, self._scope, "a subscript on the left")
-        index = self._evaluator.value(node, self._scope)
+            return self._evaluator.fixed(node, self.scope, "a subscript on the left")
+        index = self._evaluator.value(node, self.scope)
         if index.known:
-            return whole_numbers(index, node, self._scope, self._evaluator, "a subscript")
+            return whole_numbers(index, node, self.scope, self._evaluator, "a subscript")
         if index.size != 1 and self._evaluator.recursion:  # it may yet turn out to be fixed
-            return self._evaluator.fixed(node, self._scope, "in a recursion, a subscript with several elements")
-        self._evaluator.require_whole(index, node.span, f"the subscript of {self._node.name}")
+            return self._evaluator.fixed(node, self.scope, "in a recursion, a subscript with several elements")
+        self._evaluator.require_whole(index, node.span, self.scope, f"the subscript of {self._node.name}")
         return index
 
     @property
@@ -118,11 +119,11 @@ class Subscripts:
         """If a random subscript has several elements, as in x[z[]]: scalar subscripts, with a pass for each element."""
         if all(index.size == 1 for index in self.indices if index and not index.known):
             return None
-        count, spread = self._scope.count, copy.copy(self)
+        count, spread = self.scope.count, copy.copy(self)
         check_size(self.size * count)
         grid, anchor = np.indices(self.extents), next(index for index in self.indices if index)
         each = np.tile(np.arange(count), self.size)
-        spread._scope = self._scope.passes(each)
+        spread.scope = self.scope.passes(each)
         spread.indices = [
             (index.select(positions) if index else anchor.constant(positions + 1.0)).by_element(each)
             for index, positions in zip(self.indices, grid, strict=True)
@@ -136,7 +137,7 @@ class Subscripts:
         value = values[outside[:, row].argmax(), row]
         subscript = (self._node.subscripts or ())[axis]
         assert subscript is not None
-        source = self._evaluator.describe(subscript, self._scope, row)
+        source = self._evaluator.describe(subscript, self.scope, row)
         cure = (
             ""
             if isinstance(subscript, tree.Number)
@@ -150,9 +151,10 @@ class Subscripts:
             cure += f"Check the loop's range against the size of {variable.name} in the data."
         else:
             cure += f"Check that the loop defining {variable.name} goes that far."
-        element = self._evaluator.describe(self._node, self._scope, row)
-        error = ModelError(f"{element} is out of range; {variable.describe_extent()}", subscript.span, cure)
-        error.overrun = Overrun(variable.name, axis, int(values.max()), subscript.span)
+        element = self._evaluator.describe(self._node, self.scope, row)
+        span = self.scope.place(subscript.span, row)
+        error = ModelError(f"{element} is out of range; {variable.describe_extent()}", span, cure)
+        error.overrun = Overrun(variable.name, axis, int(values.max()), span)
         return error
 
     def slots(
@@ -162,7 +164,7 @@ class Subscripts:
 
         ``reached`` has the least and the greatest value of each random subscript, if they are known.
         """
-        count, base = self._scope.count, np.full(1, variable.first)
+        count, base = self.scope.count, np.full(1, variable.first)
         blocks: list[tuple[np.ndarray, np.ndarray | None]] = []
         random: list[tuple[Expr, int, int]] = []
         for index, extent, stride in zip(self.indices, variable.shape, variable.strides, strict=True):

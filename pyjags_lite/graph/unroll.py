@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 
 from pyjags_lite.errors import ModelError, Span
+from pyjags_lite.graph.copies import merged
 from pyjags_lite.graph.cycles import check_observed_cycles, cycle_error
 from pyjags_lite.graph.expressions import Evaluator, NotYet, shape_errors
-from pyjags_lite.graph.families import find_families, gathered, with_subscripts
 from pyjags_lite.graph.folding import fold, is_partly_fixed, settle
 from pyjags_lite.graph.nodes import Constraint, Nodes
 from pyjags_lite.graph.relations import Placed, RelationBuilder
 from pyjags_lite.graph.scope import TOP, Scope, by_shape
 from pyjags_lite.graph.statements import Nested, flatten, references
 from pyjags_lite.graph.subscripts import Subscripts
-from pyjags_lite.graph.variables import Role, Variable, Variables
+from pyjags_lite.graph.variables import Role, Variables
 from pyjags_lite.library.tensor import MAX_ELEMENTS, check_size
 from pyjags_lite.library.workspace import Workspace
 from pyjags_lite.native.dependencies import CycleError, generations
@@ -45,21 +45,15 @@ class Graph:
         """The relation that defines a slot, if any does."""
         for item in self.placed:
             if item.slots is not None and slot in item.slots:
-                return item.span_of(int((item.slots == slot).any(axis=0).argmax()))
+                return item.scope.place(item.relation.span, item.pass_of(slot))
         return None
-
-    def defined_by(self, item: Placed) -> list[Variable]:
-        """The variable on the left, or the members of its family that are."""
-        if (name := item.relation.target.name) in self.variables or item.slots is None:
-            return [self.variables[name]]
-        return [self.variables[self.variables.name_of(slot)] for slot in item.slots[0].tolist()]
 
     def spans_of(self, nodes: Nodes) -> Iterator[Span]:
         """Each place where some of these nodes are written."""
-        yield nodes.span
         for item in self.placed:
-            if item.copies and item.slots is not None and item.relation.span is nodes.span:
-                yield from map(item.span_of, np.flatnonzero(np.isin(item.slots[0], nodes.slots)).tolist())
+            if item.slots is not None and item.relation.span == nodes.span:
+                rows = np.flatnonzero(np.isin(item.slots, nodes.slots).any(axis=0))
+                yield from (item.scope.place(nodes.span, row) for row in rows.tolist())
 
 
 def unroll(
@@ -67,14 +61,11 @@ def unroll(
     declarations: Sequence[tree.Reference],
     data: Mapping[str, np.ndarray],
     labels: Mapping[str, Sequence[str]] | None = None,
+    merge: bool = True,
 ) -> Graph:
-    if families := find_families(statements):
-        statements, declarations = with_subscripts((statements, declarations), families)
-        data = {**data, **{family: gathered(members, data) for family, members in families.items()}}
-    graph = _Unroller(list(flatten(statements)), declarations, data, labels or {}).graph
-    for family, members in families.items():
-        graph.variables.name_members(family, members)
-    return graph
+    """With ``merge``, relations that differ only in their numbers are built together."""
+    relations = merged(flatten(statements)) if merge else dict.fromkeys(flatten(statements), TOP)
+    return _Unroller(relations, declarations, data, labels or {}).graph
 
 
 class _Unroller:
@@ -82,7 +73,7 @@ class _Unroller:
 
     def __init__(
         self,
-        relations: list[Nested],
+        relations: Mapping[Nested, Scope],
         declarations: Sequence[tree.Reference],
         data: Mapping[str, np.ndarray],
         labels: Mapping[str, Sequence[str]],
@@ -96,7 +87,8 @@ class _Unroller:
         self._evaluator.labels.update(labels)
         self.graph = Graph(space, variables, self._evaluator, space.slots.reserve(1), self._evaluator.nodes)
         self._builder = RelationBuilder(self._evaluator, self.graph.nodes, self.graph.constraints)
-        self._scopes = self.graph.scopes
+        self._outermost = relations  # the scope outside the loops of each
+        self._scopes: dict[tuple[int, tree.Loop], Scope] = {}
 
         uses = {name: set().union(*[nested.names_used() for nested in group]) for name, group in by_name.items()}
         mentioned = set(by_name).union(
@@ -146,21 +138,22 @@ class _Unroller:
             )
         self.graph.variables.add(target.name, shape)
 
-    def _scope(self, loops: tuple[tree.Loop, ...]) -> Scope:
-        if not loops:
-            return TOP
-        loop = loops[-1]
-        if loop not in self._scopes:
-            outer = self._scope(loops[:-1])
-            self._scopes[loop] = outer.nested(loop.counter, *self._passes(loop, outer)) if outer.count else outer
-        return self._scopes[loop]
+    def _scope(self, nested: Nested) -> Scope:
+        scope = outermost = self._outermost[nested]
+        for loop in nested.loops:
+            if (key := (id(outermost), loop)) not in self._scopes:
+                inner = scope.nested(loop.counter, *self._passes(loop, scope)) if scope.count else scope
+                self._scopes[key] = self.graph.scopes[loop] = inner
+            scope = self._scopes[key]
+        return scope
 
     def _passes(self, loop: tree.Loop, outer: Scope) -> tuple[np.ndarray, np.ndarray]:
         """For each pass of the loop, its outer pass and its counter's value."""
         if isinstance(loop.range, tree.Call) and loop.range.function == ":":
             first, lengths = self._evaluator.ends(loop.range, outer)
             if lengths.sum() > MAX_ELEMENTS:
-                raise ModelError(f"this loop makes {lengths.sum():,} passes; the limit is {MAX_ELEMENTS:,}", loop.span)
+                problem = f"this loop makes {lengths.sum():,} passes; the limit is {MAX_ELEMENTS:,}"
+                raise ModelError(problem, outer.place(loop.span, int(lengths.argmax())))
             parents = np.arange(outer.count).repeat(lengths)
             return parents, np.arange(len(parents)) + (first - lengths.cumsum() + lengths)[parents]
         with shape_errors("this loop", loop.span):
@@ -172,7 +165,7 @@ class _Unroller:
     def _left_sides(self, relations: list[Nested]) -> list[Placed]:
         placed, self._evaluator.target = [], None
         for nested in relations:
-            scope, target = self._scope(nested.loops), nested.relation.target
+            scope, target = self._scope(nested), nested.relation.target
             if not scope.count:
                 continue
             if target.name in scope.counters:
@@ -183,7 +176,7 @@ class _Unroller:
                 parts = list(by_shape(scope, partial(Subscripts, self._evaluator, target, on_left=True)))
             for _, part, subscripts in parts:
                 if all(index is None or index.size for index in subscripts.indices):
-                    placed.append(Placed(nested.relation, part, subscripts, nested.copies))
+                    placed.append(Placed(nested.relation, part, subscripts))
         return placed
 
     def _infer_shapes(self, placed: list[Placed]) -> None:

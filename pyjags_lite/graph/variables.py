@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -32,7 +32,6 @@ class Variable:
     first: int
     roles: np.ndarray
     in_data: bool
-    members: Sequence[str] = ()  # the scalars that it stands for, if it is a family
 
     @property
     def size(self) -> int:
@@ -51,15 +50,7 @@ class Variable:
     def strides(self) -> list[int]:
         return [math.prod(self.shape[:axis]) for axis in range(len(self.shape))]
 
-    def member(self, slot: int) -> Variable:
-        """The scalar of a family at one of its slots."""
-        position = slot - self.first
-        roles = self.roles[position : position + 1]
-        return Variable(self.members[position], (1,), slot, roles, roles.item() in (Role.CONSTANT, Role.OBSERVED))
-
     def element(self, slot: int) -> str:
-        if self.members:
-            return self.members[slot - self.first]
         if self.size == 1:
             return self.name
         index = np.unravel_index(slot - self.first, self.shape, order="F")
@@ -67,7 +58,7 @@ class Variable:
 
     def block(self, slots: np.ndarray) -> str:
         """The name of the smallest block that holds these slots."""
-        if self.size == 1 or self.members:
+        if self.size == 1:
             return self.element(int(np.ravel(slots)[0]))
         index = np.unravel_index(np.ravel(slots) - self.first, self.shape, order="F")
         ranges = [f"{i.min() + 1}" if i.min() == i.max() else f"{i.min() + 1}:{i.max() + 1}" for i in index]
@@ -84,7 +75,6 @@ class Variables:
         self._slots = slots
         self._by_name: dict[str, Variable] = {}
         self._in_order: list[Variable] = []
-        self._arrays: list[Variable] = []  # as they were added, with families whole
 
     def add(self, name: str, shape: tuple[int, ...], values: np.ndarray | None = None) -> Variable:
         flat = None if values is None else np.ravel(values, "F")
@@ -92,17 +82,7 @@ class Variables:
         roles = np.zeros(math.prod(shape), np.int8) if flat is None else (~np.isnan(flat)).astype(np.int8)
         self._by_name[name] = Variable(name, shape or (1,), first, roles, values is not None)
         self._in_order.append(self._by_name[name])
-        self._arrays.append(self._by_name[name])
         return self._by_name[name]
-
-    def name_members(self, family: str, members: Sequence[str]) -> None:
-        """From now on, the scalars of a family are found in its place."""
-        if variable := self._by_name.pop(family, None):
-            variable.members = members
-            scalars = list(map(variable.member, variable.slots[variable.roles != Role.HOLE].tolist()))
-            position = self._in_order.index(variable)
-            self._in_order[position : position + 1] = scalars
-            self._by_name |= {scalar.name: scalar for scalar in scalars}
 
     def __contains__(self, name: str) -> bool:
         return name in self._by_name
@@ -129,6 +109,6 @@ class Variables:
     def roles(self) -> np.ndarray:
         """The role of every slot. Those outside any variable count as holes."""
         roles = np.zeros(self._slots.size, np.int8)
-        for variable in self._arrays:
+        for variable in self._in_order:
             roles[variable.first : variable.first + variable.size] = variable.roles
         return roles

@@ -18,7 +18,7 @@ from pyjags_lite.graph.subsets import select
 from pyjags_lite.graph.unroll import Graph, unroll
 from pyjags_lite.graph.variables import Role
 from pyjags_lite.quiet import quietly
-from pyjags_lite.syntax import in_full, tree
+from pyjags_lite.syntax import tree
 
 
 class Sizes(NamedTuple):
@@ -122,17 +122,14 @@ class GraphView:
         return f"Nodes: {counts}\nVariables: {' '.join(arrays)}"
 
     @cached_property
-    def _file(self) -> tree.ModelFile:
-        return in_full(self._compiled.file)
-
-    @cached_property
     def _graph(self) -> Graph:
         # Evaluating a subscript can reserve slots, so it is done in a copy: looking must not change the chains.
-        return unroll(self._file.model, self._file.declarations, self._compiled.coding.arrays)
+        file = self._compiled.file
+        return unroll(file.model, file.declarations, self._compiled.coding.arrays, merge=False)
 
     @cached_property
     def _relations(self) -> list[tuple[Placed, Nested]]:
-        written = {nested.relation: nested for nested in flatten(self._file.model)}
+        written = {nested.relation: nested for nested in flatten(self._compiled.file.model)}
         placed = sorted(self._graph.placed, key=lambda item: item.relation.span.start)
         return [(item, written[item.relation]) for item in placed]
 

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
-from dataclasses import replace
 from pathlib import Path
 
 from lark import Token, UnexpectedInput, UnexpectedToken
@@ -14,7 +12,6 @@ from pyjags_lite.errors import JagsError, ParseError, Span
 from pyjags_lite.syntax import tree
 from pyjags_lite.syntax.builder import MAX_DEPTH, OPEN_RANGES, SOURCE, model_parser, too_deep
 from pyjags_lite.syntax.collector import collector_paused
-from pyjags_lite.syntax.copies import FEWEST_COPIES, Abridgement, WrongGuess
 from pyjags_lite.syntax.diagnosis import diagnose
 
 MAX_CHARACTERS = 5_000_000
@@ -52,29 +49,11 @@ def parse(text: str) -> tree.ModelFile:
             f"the model is longer than {MAX_CHARACTERS:,} characters",
             cure="Write repeated relations as a loop, and pass numbers as data.",
         )
-    if sum(map(text.count, ("~", "<-", "="))) >= FEWEST_COPIES:
-        with contextlib.suppress(ParseError, WrongGuess):  # the whole text gives the better diagnosis
-            if (abridgement := Abridgement(text)).is_worthwhile:
-                return abridgement.restored(_parse(abridgement.text, text))
-    return _parse(text, text)
-
-
-@collector_paused()
-def in_full(file: tree.ModelFile) -> tree.ModelFile:
-    """The tree with each statement on its own, in place of any ``Copies``."""
-    if file.abridged_from is None:
-        return file
-    whole = _parse(file.abridged_from, file.abridged_from)
-    return whole if file.data else replace(whole, data=())
-
-
-def _parse(text: str, source: str) -> tree.ModelFile:
-    """``source`` is what spans show: the text before any of it was made blank."""
     parser = model_parser().parse_interactive(text)
     state = parser.parser_state
     accepted: list[Token] = []
     unclosed: list[int] = []  # positions in accepted
-    previous_source, previous_ranges = SOURCE.set(source), OPEN_RANGES.set([])
+    previous_source, previous_ranges = SOURCE.set(text), OPEN_RANGES.set([])
     try:
         for token in parser.lexer_thread.lex(state):
             state.feed_token(token)

@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-import numpy as np
-
 from pyjags_lite.errors import Span
 from pyjags_lite.syntax.ranges import OpenRange
-
-COPY = "#copy"  # the counter of ``Copies``, which no model can name
 
 
 @dataclass(slots=True, eq=False)
 class Number:
     value: float
     span: Span
-    by_copy: np.ndarray | None = None  # if it differs between the copies of its statement
 
 
 @dataclass(slots=True, eq=False)
@@ -28,7 +22,6 @@ class Reference:
     name: str
     subscripts: tuple[Expression | None, ...] | None
     span: Span
-    by_copy: Sequence[str] = ()  # its names, such as b1, b2, ..., if they differ between the copies of its statement
 
 
 @dataclass(slots=True, eq=False)
@@ -96,13 +89,6 @@ class Loop:
     span: Span  # of the head, ``for (i in 1:n)``
 
 
-@dataclass(slots=True, eq=False)
-class Copies(Loop):
-    """Statements that differ only in their numbers, as a loop from 0 around the first of them."""
-
-    extents: np.ndarray  # (copy, 2): where each starts and stops in the text
-
-
 Relation: TypeAlias = Stochastic | Deterministic
 Statement: TypeAlias = Relation | Loop
 
@@ -112,5 +98,4 @@ class ModelFile:
     declarations: tuple[Reference, ...]  # the subscripts are the dimensions
     data: tuple[Statement, ...]
     model: tuple[Statement, ...]
-    abridged_from: str | None = None  # the text, if the tree has ``Copies``
-    open_ranges: tuple[OpenRange, ...] = ()  # in the order of the text; of ``Copies``, only those of the first
+    open_ranges: tuple[OpenRange, ...] = ()  # in the order of the text

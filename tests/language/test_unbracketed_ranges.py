@@ -71,7 +71,7 @@ def test_a_data_block_and_a_generated_file_are_read_alike():
     assert values("a <- s", {"x": X, "n": 3}, "data { s <- sum(x[1:n-1]) }") == [11]
     model = build("\n".join(f"a[{k}] <- sum(x[1:{k + 1}-1])" for k in range(1, 31)), {"x": np.ones(30)})
     assert model.sample("a", 1).draws.ravel().tolist() == list(range(1, 31))
-    assert model._runner.compiled.file.abridged_from and model.graph.parents("a[2]") == ["x[1]", "x[2]"]
+    assert model.graph.parents("a[2]") == ["x[1]", "x[2]"]
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,11 @@ from hypothesis import HealthCheck, given, note, settings
 from hypothesis import strategies as st
 from outcomes import assert_moments, columns
 
-from pyjags_lite import JagsError, jags_model
+from pyjags_lite import JagsError, JagsWarning, jags_model
+from pyjags_lite.graph import copies, scope
+from pyjags_lite.graph.statements import flatten
 from pyjags_lite.native.evaluate import Evaluation
+from pyjags_lite.syntax import parse
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*no node uses the other 1, in y")  # these series start at 2
 
@@ -72,10 +75,10 @@ def with_scalars(code, data):
 
 
 @pytest.mark.parametrize(("predictor", "response"), list(zip(PREDICTORS, RESPONSES * 2, strict=True)))
-def test_numbered_scalars_are_built_as_the_arrays_they_could_be(predictor, response):
+def test_numbered_scalars_have_the_methods_and_the_density_of_the_arrays_they_could_be(predictor, response):
     _, written = twins([predictor, response], 30, seed=1)
     arrays, scalars = (jags_model(*form, n_chains=1, n_adapt=0, seed=1) for form in (written, with_scalars(*written)))
-    assert sorted(scalars.samplers()["count"]) == sorted(arrays.samplers()["count"])
+    assert len({tuple(model.samplers().groupby("method")["count"].sum().items()) for model in (arrays, scalars)}) == 1
     (inits,) = arrays.state()
     inits |= {f"m{i}": value for i, value in enumerate(inits.pop("m", ()), 1)}
     scalars.initialize(inits)
@@ -86,7 +89,6 @@ def test_numbered_scalars_keep_their_names_in_results():
     lines = [f"b{i} ~ dnorm(a, 1)  y{i} ~ dnorm(b{i} + x{i}, 100)" for i in range(1, 31)]
     data = {f"x{i}": i for i in range(1, 31)} | {f"y{i}": i + i % 2 for i in range(1, 30)}
     model = jags_model(f"model {{ a ~ dnorm(0, 1) {' '.join(lines)} }}", data, n_chains=2, seed=1)
-    assert "b1 to b30" in " ".join(model.samplers()["nodes"])
     assert set(model.state()[0]) == {"a", "y30", *[f"b{i}" for i in range(1, 31)]}
     samples = pickle.loads(pickle.dumps(model.sample()))
     assert samples["b17"].mean() == pytest.approx(1, abs=0.05)
@@ -134,18 +136,81 @@ def test_a_written_out_regression_has_the_exact_posterior():
             "for (k in 1:2) {{ y[{i}, k] <- sqrt(a + {v}) + z[{i}, k]; z[{i}, k] ~ dexp(1) }}",
             *(99, -99.5, {}, r"y\[27,1\] is undefined", "y[27, k] <- sqrt(a + -99.5) + z[27, k]"),
         ),
-        ("y{i} ~ dpois({v} * s)", 1, 0, {f"y{i}": 1 for i in range(1, 31)}, "y27 is 1", "y27 ~ dpois(0 * s)"),
+        ("y[{i}] ~ dpois({v} * s)", 1, 0, {"y": [1] * 30}, r"y\[27\] is 1", "y[27] ~ dpois(0 * s)"),
         ("y{i} ~ dnorm(x{i}, {v})", 1, 1, {f"x{i}": 1 for i in range(1, 27)}, "x27 is not in the data", "x27"),
+        ("y[{i}] ~ dnorm(u[{v}], 1)", 1, 1.5, {}, "whole number, but it is 1.5", "1.5"),
+        ("y[{i}] ~ dnorm(x[{v}], 1)", 1, 2, {"x": [1, None]}, r"x\[2\] is missing", "x[2]"),
+        ("y[{i}] <- sum(x[{v}, ])", 1, 2, {"x": [[1, 1], [1, None]]}, r"x\[2,2\] is missing", "x[2, ]"),
+        ("y[{i}] <- a * {v}", 1, 2, {"y": [None] * 26 + [1] + [None] * 3}, "also in the data", "y[27]"),
+        ("y[{i}, 1:2] <- u[1:{v}]", 2, 3, {}, "its right side is", "y[27, 1:2] <- u[1:3]"),
+        ("y[{i}] <- inprod(u, u[1:{v}])", 3, 2, {}, "inprod needs", "inprod(u, u[1:2])"),
+        ("y[{i}] ~ dnorm(u[1:{v}], 1)", 1, 2, {}, "", "dnorm(u[1:2], 1)"),
+        ("y[{i}] ~ dnorm(u[2:{v}], 1)", 2, 1, {}, "is empty", "u[2:1]"),
+        ("y[{i}] <- sum(rep(a, {v}))", 2, -1, {}, "count of rep", "-1"),
+        ("y[{i}] <- sum(u[1:k[{v}]])", 1, 2, {}, r"k\[2\] is not", "k[2]"),
+        ("y[{i}] <- u[k[{v}]]", 1, 3, {}, r"k\[3\] is continuous", "k[3]"),
+        ("y[{i}] <- u[k[2] + {v}]", 1, 3, {}, "can be out of range", "k[2] + 3"),
+        ("y[{i}] <- x[k[2] + {v}]", 1, 2, {"x": [1, 1, None]}, "neither in the data", "x[k[2] + 2]"),
+        ("y[{i}] ~ dnorm(0, {v})", 1, -2, {}, r"y\[27\] has invalid", "y[27] ~ dnorm(0, -2)"),
         ("y[{i}] ~ dcat(sqrt(u + {v}))", 99, -99.5, {}, r"y\[27\]", "y[27] ~ dcat(sqrt(u + -99.5))"),
     ],
 )
 def test_an_error_points_at_its_own_copy(statement, usual, odd, data, problem, marked):
     lines = [statement.format(i=i, v=odd if i == 27 else usual) for i in range(1, 31)]
-    code = "\n".join([f"model {{ {PRIORS}", *lines, "}"])
+    code = "\n".join([f"model {{ {PRIORS} k[1] <- 1  k[2] ~ dbern(0.5)  k[3] <- s", *lines, "}"])
     with pytest.raises(JagsError, match=f"line 28: .*{problem}") as caught:
         jags_model(code, data, n_chains=1, n_adapt=0, seed=1).sample("y", 20)
     shown, carets = str(caught.value).splitlines()[1:3]
     assert shown[carets.index("^") : len(carets)] == marked
+
+
+def test_an_element_defined_twice_is_shown_with_both_its_lines():
+    lines = [f"y[{4 if i == 27 else i}] ~ dexp({i})" for i in range(1, 31)]
+    with pytest.raises(JagsError, match=r"(?s)line 28: y\[4\] is defined more than once.*Line 5 also"):
+        jags_model("\n".join(["model {", *lines, "}"]))
+
+
+@pytest.mark.parametrize(
+    ("statements", "sizes"),
+    [
+        (["y[{i}] ~ dnorm(m[{i}], 1) T(0,)", "m[{i}] <- b * {x}"], [40, 40]),
+        (["for (j in 1:{i}) {{ y[{i}, j] ~ dexp(1)  z[{i}, j] <- {x} }}"], [40, 40]),
+        (["y[{i}] ~ dexp(1) T(1,)", "y[{i}] ~ dexp(1) T(,1)", "y[{i}] ~ dexp(1) I(1,)", "y[{i}] ~ dexp(1)"], [40] * 4),
+        (["y[{i}] <- f(g(a), b)", "y[{i}] <- f(g(a, b))", "log(y[{i}]) <- f(g(a), b)"], [40] * 3),
+        (["y[{i}] <- a + x", "y[{i}] <- a - x", "y[{i}] <- a + x[]", "y[{i}] <- a + -x"], [40] * 4),
+        (["y{i} <- {x}"], [1] * 40),
+    ],
+)
+def test_only_relations_that_differ_in_numbers_alone_are_merged(statements, sizes):
+    lines = [statement.format(i=i, x=(-1) ** i * i / 8) for i in range(1, 41) for statement in statements]
+    scopes = copies.merged(flatten(parse(f"model {{ {' '.join(lines)} }}").model))
+    assert [one.count for one in scopes.values()] == sizes
+
+
+def test_copies_may_have_more_lengths_than_one_loop_may(monkeypatch):
+    for module in copies, scope:
+        monkeypatch.setattr(module, "MAX_SHAPES", 25)
+    lines = " ".join(f"y[{i}, 1:{i}] <- 1:{i}" for i in range(1, 61))
+    assert jags_model(f"model {{ {lines} }}", n_adapt=0, seed=1).graph.shapes["y"] == (60, 60)
+
+
+def test_copies_inside_a_loop_and_beside_other_relations_have_their_own_passes():
+    lines = " ".join(f"y[{i}, t] <- {i} * t + w[t]" for i in range(1, 31))
+    code = f"model {{ a ~ dexp(1) for (t in 1:3) {{ w[t] <- t / 10 {lines} }} }}"
+    y = jags_model(code, n_adapt=0, seed=1).sample("y", 1)["y"][0, 0]
+    np.testing.assert_allclose(y, np.outer(np.arange(1, 31) + 0.1, [1, 2, 3]))
+
+
+def test_random_walks_may_each_have_their_own_times():
+    lines = " ".join(f"y[{i}] <- logdensity.rw1(c(-1, 0, 1), 2, {i}:{i + 2})" for i in range(1, 31))
+    y = jags_model(f"model {{ {lines} }}", n_adapt=0, seed=1).sample("y", 1)["y"]
+    assert np.isfinite(y).all() and np.ptp(y) == 0
+
+
+def test_unused_observations_of_copies_are_reported():
+    lines = " ".join(f"for (j in 1:2) {{ y[{i}, j] ~ dnorm(a, 1) }}" for i in range(1, 31))
+    with pytest.warns(JagsWarning, match=r"no node uses the other 4, in y\[31:32,1:2\]"):
+        jags_model(f"model {{ a ~ dexp(1) {lines} }}", {"y": np.arange(64).reshape(32, 2)}, n_adapt=0, seed=1)
 
 
 def test_a_size_may_rest_on_the_fixed_copies_of_a_statement():
