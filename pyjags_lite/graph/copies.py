@@ -22,7 +22,7 @@ _BUILT_APART = ("drw1", "logdensity.rw1", "car.normal")
 _COPY = "#copy"  # a counter that no model can name
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Copies(Scope):
     relations: Sequence[Nested]
     varying: Mapping[tree.Expression, np.ndarray]  # by a number in the first relation, its value in each

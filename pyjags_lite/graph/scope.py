@@ -18,7 +18,7 @@ PASS = "#pass"  # a counter that tells passes apart after they have been split, 
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Scope:
     counters: dict[str, np.ndarray]
     count: int

@@ -88,7 +88,7 @@ class _Unroller:
         self.graph = Graph(space, variables, self._evaluator, space.slots.reserve(1), self._evaluator.nodes)
         self._builder = RelationBuilder(self._evaluator, self.graph.nodes, self.graph.constraints)
         self._outermost = relations  # the scope outside the loops of each
-        self._scopes: dict[tuple[int, tree.Loop], Scope] = {}
+        self._scopes: dict[tuple[Scope, tree.Loop], Scope] = {}  # by the scope around a loop, the one inside it
 
         uses = {name: set().union(*[nested.names_used() for nested in group]) for name, group in by_name.items()}
         mentioned = set(by_name).union(
@@ -139,12 +139,12 @@ class _Unroller:
         self.graph.variables.add(target.name, shape)
 
     def _scope(self, nested: Nested) -> Scope:
-        scope = outermost = self._outermost[nested]
+        scope = self._outermost[nested]
         for loop in nested.loops:
-            if (key := (id(outermost), loop)) not in self._scopes:
+            if (scope, loop) not in self._scopes:
                 inner = scope.nested(loop.counter, *self._passes(loop, scope)) if scope.count else scope
-                self._scopes[key] = self.graph.scopes[loop] = inner
-            scope = self._scopes[key]
+                self._scopes[scope, loop] = self.graph.scopes[loop] = inner
+            scope = self._scopes[scope, loop]
         return scope
 
     def _passes(self, loop: tree.Loop, outer: Scope) -> tuple[np.ndarray, np.ndarray]:
