@@ -45,7 +45,7 @@ def agree(first: np.ndarray, second: np.ndarray) -> bool:
 
 
 def _same_rows(first: np.ndarray, second: np.ndarray, axis: int) -> bool:
-    return np.array_equal(*[np.unique(np.nan_to_num(array), axis=axis) for array in (first, second)])
+    return np.array_equal(np.unique(np.nan_to_num(first), axis=axis), np.unique(np.nan_to_num(second), axis=axis))
 
 
 def is_joint(nested: Nested) -> bool:

@@ -47,18 +47,14 @@ class Modes:
         self.draws = draws = self._folded(draws.reshape(len(points), -1)).reshape(draws.shape)
         self._others: list[Bell] = []
         near = (np.abs(draws.mean(axis=1) - draws[0].mean(axis=0)) <= _APART * draws[0].std(axis=0)).all(axis=1)
-        self._visited = draws[near].reshape(-1, draws.shape[2])
+        self._visited = np.concatenate(draws[near])
         self._scale = self._visited.std(axis=0)
         if np.isfinite(draws).all() and self._scale.all():
             self._search([chain[len(chain) // 2] for chain in draws[~near]], symmetries.inexact)
         if self._others:
-            self.draws = (
-                self._visited[self._owners(self._visited) == 0][None]
-                if any(self._owners(self._visited))
-                else draws[near]
-            )
-            if not self._owners(draws[~near].mean(axis=1)).all():
-                self.draws = draws  # some chains are apart, and not in a mode of their own
+            is_own = self._owners(self._visited) == 0
+            if self._owners(draws[~near].mean(axis=1)).all():  # the chains that are apart have modes of their own
+                self.draws = draws[near] if is_own.all() else self._visited[is_own][None]
 
     def log_joint(self, points: np.ndarray) -> np.ndarray:
         return np.where(self._owners(points) == 0, self._density(points), -np.inf)
