@@ -179,12 +179,12 @@ class Model:
             values = self._runner.values()
         return [{name: a.item() if a.shape == (1,) else a for name, a in chain.items()} for chain in values]
 
-    def samplers(self) -> pd.DataFrame:
-        """Which method updates which nodes, and why."""
+    def samplers(self, *, explain: bool = False) -> pd.DataFrame:
+        """Which method updates which nodes, and why. ``explain`` adds what was passed over, and what warm-up found."""
         from pyjags_lite.engine.report import plan_table
 
         with self._lock:
-            return plan_table(self._runner.chains)
+            return plan_table(self._runner.chains, explain)
 
     def save(self, path: FilePath) -> None:
         """Write the model, its data and its chains, for ``load_model``."""

@@ -17,7 +17,7 @@ import numpy as np
 from pyjags_lite.cli.commands import Command, Commands
 from pyjags_lite.cli.console import complain
 from pyjags_lite.cli.recorders import Recorders, write_coda_files, write_list
-from pyjags_lite.engine.adaptation import FEWEST_FOR_GRADIENTS
+from pyjags_lite.engine.warm_up import FEWEST_FOR_GRADIENTS
 from pyjags_lite.errors import JagsError
 from pyjags_lite.formats import Values, as_values, read_values, write_dump
 from pyjags_lite.formats.disk import cannot, read_text, replacing

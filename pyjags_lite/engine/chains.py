@@ -6,6 +6,7 @@ import ctypes
 import math
 import time
 from dataclasses import dataclass
+from enum import StrEnum, auto
 from functools import cached_property
 
 import numpy as np
@@ -20,9 +21,10 @@ from pyjags_lite.graph.joint import Joint
 from pyjags_lite.native import memory
 from pyjags_lite.native.memory import State
 from pyjags_lite.native.program import entry_point
-from pyjags_lite.native.runtime import Packed
+from pyjags_lite.native.records import Packed
 from pyjags_lite.samplers import planner
-from pyjags_lite.samplers.update import Sweep, Update
+from pyjags_lite.samplers.plan import Plan
+from pyjags_lite.samplers.update import Phase, Sweep
 
 _CHUNK_SECONDS, _SECONDS_WORTH_THREADS = 0.2, 3e-4
 
@@ -40,59 +42,58 @@ class Recording:
     count: int = 0  # draws so far
 
 
-class Chains:
-    """``stages`` lists the plans made so far: "gibbs", "gradient", and "beside" for Gibbs moves added to the latter."""
+class Planning(StrEnum):
+    GIBBS = auto()
+    GRADIENT = auto()
+    GIBBS_BESIDE = auto()  # adds to the gradient plan
 
+
+class Chains:
     def __init__(self, joint: Joint, states: list[State], automatic: bool) -> None:
         self.joint, self.states, self.automatic = joint, states, automatic
         self.iteration = 0
-        self.stages: list[str] = []
+        self.planned: dict[Planning, range] = {}  # what made the plan, and the slots that each took
         self.wide_counts: list[int] = []  # slots that the gradient plan moves as if they were continuous
-        self._updates: list[Update] = []
-        self._sweep = Sweep(self._updates)
-        self._own_slots: list[range] = []
+        self.findings: list[str] = []  # what the warm-up found and chose, for reports
+        self._plan: Plan
+        self._unrecorded: Packed[sweeps.Job] | None = None
         self._seconds_each = math.inf
         self._timed: Monitoring | None = None  # what was recorded while that was measured
-        self._compiled: Sweep | None = None  # the sweep that ``_unrecorded`` runs
-        self._unrecorded = Packed(())
         self._counters = [(ctypes.c_int64 * 16)() for _ in states]  # of iterations, padded to keep cache lines apart
 
     @property
-    def updates(self) -> list[Update]:
-        if not self.stages:
-            self.plan("gibbs")
-        return self._updates
+    def plan(self) -> Plan:
+        if not self.planned:
+            self.replan(Planning.GIBBS)
+        return self._plan
 
     @building()
-    def plan(self, stage: str) -> None:
+    def replan(self, how: Planning) -> None:
         slots = self.joint.graph.space.slots
         first = slots.size
-        if stage == "beside":
-            self._updates = planner.with_gibbs_beside(self.joint, self._updates)
+        if how is Planning.GIBBS_BESIDE:
+            self._plan = planner.with_gibbs_beside(self._plan)
         else:
-            self.stages, self._own_slots = [], []
+            self.drop_plan()
             with one_blas_thread():
-                self._updates = (
-                    planner.automatic_updates(self.joint, self.wide_counts)
-                    if stage == "gradient"
-                    else planner.plain_updates(self.joint)
+                self._plan = (
+                    planner.gradient_plan(self.joint, self.wide_counts)
+                    if how is Planning.GRADIENT
+                    else planner.gibbs_plan(self.joint)
                 )
-        self._sweep = Sweep(self._updates)
-        self.stages.append(stage)
-        self._own_slots.append(range(first, slots.size))
-        self._seconds_each = math.inf
+        self.planned[how], self._unrecorded, self._seconds_each = range(first, slots.size), None, math.inf
         for state in self.states:
             state.grow()
-            for update in self._updates:
+            for update in self._plan.updates:
                 update.forget(state)
 
     def drop_plan(self) -> None:
-        self.stages, self._own_slots = [], []
+        self.planned = {}
 
     def persistent_slots(self) -> np.ndarray:
-        """All that a chain is: with the same ``stages`` planned, these slots' values continue it exactly."""
+        """All that a chain is: with the same plan, these slots' values continue it exactly."""
         header = np.arange(memory.ADAPTING, memory.KEYED_GENERATOR)
-        own = [np.arange(slots.start, slots.stop) for slots in self._own_slots]
+        own = [np.arange(slots.start, slots.stop) for slots in self.planned.values()]
         return np.concatenate([header, self.joint.coordinates, self.joint.is_stored.nonzero()[0], *own])
 
     @cached_property
@@ -100,27 +101,23 @@ class Chains:
         """The coordinates, in the order in which they are kept."""
         return self.joint.coordinates[by_name(self.joint)].astype(np.int32)
 
-    def first_slots(self) -> list[int]:
-        """Where each stage's own slots begin."""
-        return [slots.start for slots in self._own_slots]
-
     def get_ready(self) -> None:
         """Plan and compile the sweep now, and not in the first run."""
         self._jobs(None)
 
-    def run_window(self, length: int, share: float, progress: Progress) -> None:
-        """Iterations in which the updates tune themselves. They end a ``share`` of the way through adaptation."""
-        updates, jobs = self.updates, self._jobs(None)
+    def run_window(self, length: int, phase: Phase, progress: Progress) -> None:
+        """Iterations in which the updates tune themselves."""
+        updates, jobs = self.plan.updates, self._jobs(None)
 
         def end_window(chain: int) -> None:
             self.states[chain].words[memory.ADAPTING] = 0
             for update in updates:
-                update.end_window(self.states[chain], share)
+                update.end_window(self.states[chain], phase)
 
         for state in self.states:
             state.words[memory.ADAPTING] = 1
             for update in updates:
-                update.begin_window(state, share, length)
+                update.begin_window(state, phase, length)
         try:
             self._advance(jobs, length, progress, None)
         finally:
@@ -136,19 +133,29 @@ class Chains:
             self._advance(jobs, iterations, progress, recording)
 
     def _jobs(self, recording: Recording | None) -> list[Packed]:
-        count = len(self.updates)  # plans the sweep, if that is still to do
-        if self._compiled is not self._sweep:
+        plan = self.plan
+        if self._unrecorded is None:
+            job = Packed(sweeps.Job(Sweep(plan.updates)))
             with building():
-                self._unrecorded, self._compiled = Packed(sweeps.Job(self._sweep.address, count)), self._sweep
+                job.address  # noqa: B018 (compiles the sweep)
+            self._unrecorded = job
         for state in self.states:
             state.grow()
         if recording is None:
             return [self._unrecorded] * len(self.states)
         watch, coordinates = recording.monitoring, self.parameter_slots
-        sweep = self._sweep.address
-        shared = (sweep, count, recording.origin, recording.thin, watch.program, watch.slots, len(watch.slots))
         return [
-            Packed(sweeps.Job(*shared, draws, watch.fault, recording.stride, coordinates, len(coordinates), kept))  # type: ignore[arg-type]
+            Packed(
+                self._unrecorded.record._replace(
+                    origin=recording.origin,
+                    thin=recording.thin,
+                    monitors=watch.program,
+                    fault=watch.fault,
+                    draws=sweeps.Output(watch.slots, len(watch.slots), draws),
+                    stride=recording.stride,
+                    parameters=sweeps.Output(coordinates, len(coordinates), kept),
+                )
+            )
             for draws, kept in zip(recording.draws, recording.kept, strict=True)
         ]
 

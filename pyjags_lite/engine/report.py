@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pyjags_lite.engine.chains import Chains
+from pyjags_lite.graph.densities import Free
 from pyjags_lite.graph.variables import Role, Variable
 
 _MOST_LISTED = 4
@@ -37,15 +38,20 @@ def _row(method: str, reason: str, groups: Iterable[tuple[Variable, np.ndarray]]
     return ", ".join(names), count, method, reason
 
 
-def plan_table(chains: Chains) -> pd.DataFrame:
-    rows = []
-    for update in (part for whole in chains.updates for part in whole.parts()):
-        moved = [
-            (free.nodes.variable, free.nodes.slots if free.nodes.distribution.multivariate else free.elements)
-            for free in update.moves
-        ]
-        rows.append(_row(update.method, update.reason, moved))
+def _moved(groups: Iterable[Free]) -> list[tuple[Variable, np.ndarray]]:
+    return [
+        (free.nodes.variable, free.nodes.slots if free.nodes.distribution.multivariate else free.elements)
+        for free in groups
+    ]
+
+
+def plan_table(chains: Chains, explain: bool) -> pd.DataFrame:
+    parts = [part for whole in chains.plan.updates for part in whole.parts()]
+    rows = [_row(update.method, update.reason, _moved(update.moves)) for update in parts]
     for censored, (method, reason) in _UNSAMPLED.items():
         drawn = [(n.variable, n.slots) for n in chains.joint.forward if bool(n.censoring.ends) == censored]
         rows.append(_row(method, reason, drawn))
-    return pd.DataFrame([row for row in rows if row[1]], columns=["nodes", "count", "method", "reason"])
+    if explain:
+        rows += [_row(f"not {method}", reason, _moved(groups)) for method, groups, reason in chains.plan.passed_over]
+    findings = [("", 0, "warm-up", finding) for finding in chains.findings if explain]
+    return pd.DataFrame([row for row in rows if row[1]] + findings, columns=["nodes", "count", "method", "reason"])

@@ -5,35 +5,41 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from pyjags_lite.native.memory import CHAIN_KEY, ITERATION_KEY
 from pyjags_lite.native.numba_cache import native
-from pyjags_lite.native.runtime import Pointer, at, call, doubles, run, slots, unpack, words
+from pyjags_lite.native.program import Program
+from pyjags_lite.native.records import Doubles, SlotList, unpack
+from pyjags_lite.native.runtime import Pointer, at, run, words
+from pyjags_lite.samplers.update import Sweep, run_sweep
 
 _KEY_STEP = 0x2545F4914F6CDD1D
 
 
+class Output(NamedTuple):
+    slots: SlotList = np.zeros(0)
+    width: int = 0
+    rows: Doubles = np.zeros(0)
+
+
 class Job(NamedTuple):
-    sweep: int  # (function, plan) of each update
-    updates: int
+    sweep: Sweep
     origin: int = 0  # the iteration counter when recording began
     thin: int = 0  # 0 records nothing
-    program: int = 0
-    columns: int = 0
-    column_count: int = 0
-    draws: int = 0
-    fault: int = 0
+    monitors: Program | int = 0
+    fault: int = 0  # a slot that counts undefined draws
+    draws: Output = Output()
     stride: int = 0  # every so many draws also keep the parameters
-    parameters: int = 0
-    parameter_count: int = 0
-    kept: int = 0
+    parameters: Output = Output()
 
 
 @native
-def _copy_out(state: Pointer, table: int, count: int, out: int, row: int) -> bool:
+def _copy_out(state: Pointer, output: Output, row: int) -> bool:
     """Returns whether a value is NaN."""
-    target, undefined = at(doubles(out), row * count), False
-    for column in range(count):
-        target[column] = value = state[slots(table)[column]]
+    target, undefined = at(output.rows, row * output.width), False
+    for column in range(output.width):
+        target[column] = value = state[output.slots[column]]
         undefined |= math.isnan(value)
     return undefined
 
@@ -49,21 +55,20 @@ def _set_key(state: Pointer, iteration: int) -> None:
 def advance(state: Pointer, address: int, counter: int, last: int) -> None:
     """Run until the iteration counter at ``counter`` is ``last``, or stop early after a draw that is undefined."""
     job = unpack(address, Job)
-    sweep, iteration = words(job.sweep), words(counter)[0]
+    iteration = words(counter)[0]
     row, phase = divmod(iteration - job.origin, job.thin) if job.thin else (0, 0)
     until_kept = job.stride - row % job.stride if job.stride else -1
     while iteration < last:
-        for update in range(job.updates):
-            call(sweep[2 * update], state, sweep[2 * update + 1])
+        run_sweep(state, job.sweep)
         iteration, phase = iteration + 1, phase + 1
         if phase == job.thin:
             _set_key(state, iteration)
-            run(state, job.program, 0)
-            state[job.fault] += _copy_out(state, job.columns, job.column_count, job.draws, row)
+            run(state, job.monitors, 0)
+            state[job.fault] += _copy_out(state, job.draws, row)
             row, phase, until_kept = row + 1, 0, until_kept - 1
             if until_kept == 0:
                 until_kept = job.stride
-                _copy_out(state, job.parameters, job.parameter_count, job.kept, row // job.stride - 1)
+                _copy_out(state, job.parameters, row // job.stride - 1)
             if state[job.fault] > 0:
                 break
     _set_key(state, iteration)  # so that the state does not depend on which iterations were kept

@@ -10,7 +10,7 @@ from pyjags_lite.graph.joint import Joint
 from pyjags_lite.graph.unroll import Graph
 from pyjags_lite.graph.variables import Role, Variable
 from pyjags_lite.native.evaluate import value_of
-from pyjags_lite.samplers.gradient.nuts import rough_slots
+from pyjags_lite.samplers.gradient.hamiltonian import rough_slots
 from pyjags_lite.symbolic.expr import LOAD
 
 

@@ -110,7 +110,7 @@ def run(runner: Runner, executor: Any, iterations: int, recording: Recording | N
         watch = _Watch(runner.names_of(recording.monitoring), recording.origin, recording.thin, recording.stride)
         longest = recording.thin * max(1, _LEG_NUMBERS // recording.draws.shape[2])
     while leg := int(min(leg, longest, end - chains.iteration)):
-        chains.updates  # noqa: B018 (plans them, so that the slots sent back have their places)
+        chains.plan  # noqa: B018 (makes it, so that the slots sent back have their places)
         header, arrays = saving.pack(runner, by_name=False)
         packets = [(header | {"n_chains": 1}, arrays | {"slots": slots[None]}) for slots in arrays["slots"]]
         with closing(results(executor, _run_leg, [(packet, leg, watch) for packet in packets])) as done:

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from pyjags_lite.engine.adaptation import adapt
 from pyjags_lite.engine.chains import Chains, Recording
 from pyjags_lite.engine.inits import chain_seed, offered_values, warn_of_unused
 from pyjags_lite.engine.monitors import Monitoring
 from pyjags_lite.engine.starts import Starter
 from pyjags_lite.engine.threads import building
+from pyjags_lite.engine.warm_up import warm_up
 from pyjags_lite.errors import JagsError
 from pyjags_lite.fitted import Fitted
 from pyjags_lite.formats import Values
@@ -85,7 +85,7 @@ class Runner:
         chains = self.chains
         before = chains.iteration
         try:
-            adapt(chains, iterations)
+            warm_up(chains, iterations)
         finally:
             self.adapted += self.iteration - before
 

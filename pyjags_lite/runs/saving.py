@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from pyjags_lite.engine.chains import Chains
+from pyjags_lite.engine.chains import Chains, Planning
 from pyjags_lite.errors import DataError, JagsWarning
 from pyjags_lite.formats import Values
 from pyjags_lite.native.memory import State
@@ -67,7 +67,8 @@ def pack(runner: Runner, by_name: bool = True) -> Packet:
             "adapted": runner.adapted,
             "code": code_fingerprint(),
             "layout": _layout_fingerprint(chains),
-            "stages": list(zip(chains.stages, chains.first_slots(), strict=True)),
+            "planned": [(how.value, slots.start) for how, slots in chains.planned.items()],
+            "findings": chains.findings,
             "wide_counts": chains.wide_counts,
         }
         arrays |= {"slots": chain_slots(chains), "generators": np.array([state.generator for state in chains.states])}
@@ -103,11 +104,11 @@ def unpack_exactly(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Run
     runner = _compiled(header, arrays)
     slots = runner.joint.graph.space.slots
     chains = Chains(runner.joint, [State(slots) for _ in range(runner.n_chains)], runner.automatic)
-    chains.wide_counts = saved["wide_counts"]
-    for stage, first in saved["stages"]:
+    chains.wide_counts, chains.findings = saved["wide_counts"], list(saved["findings"])
+    for how, first in saved["planned"]:
         # Monitors and repairs took slots in between. Skipping as many gives the same alignment, and the same kernels.
         slots.reserve(max(first - slots.size, 0))
-        chains.plan(stage)
+        chains.replan(Planning(how))
     if saved["layout"] != _layout_fingerprint(chains):
         return None
     set_chain_slots(chains, arrays["slots"])

@@ -1,31 +1,29 @@
-"""Composes the samplers' offers into one sweep that moves every free node."""
+"""Plans one sweep that moves every free node. Each pass takes a plan and returns it with more nodes given a method."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from pyjags_lite.graph.densities import Free
 from pyjags_lite.graph.joint import Joint
-from pyjags_lite.graph.nodes import Nodes
-from pyjags_lite.native.memory import State
-from pyjags_lite.samplers.circuit import configurations
 from pyjags_lite.samplers.gibbs import conjugate, conjugate_arrays, enumeration, exchange, indicators, slicing
 from pyjags_lite.samplers.gibbs.conditional import shares
 from pyjags_lite.samplers.gibbs.neighbourhood import Neighbourhood
-from pyjags_lite.samplers.gradient import nuts
+from pyjags_lite.samplers.gradient import hamiltonian
 from pyjags_lite.samplers.gradient.noncentring import with_barriers
 from pyjags_lite.samplers.gradient.wide_counts import occasional
 from pyjags_lite.samplers.normal import normal_block
+from pyjags_lite.samplers.plan import Plan, without
 from pyjags_lite.samplers.summed import Summed
-from pyjags_lite.samplers.sums import abundance, summing
 from pyjags_lite.samplers.ties import tied_moves
 from pyjags_lite.samplers.update import Declined, Update
 from pyjags_lite.symbolic.batches import number_distinct, split_rows
 
-_HANDFUL = 16  # stochastic nodes
+Pass = Callable[[Plan], Plan]
 
 
 def gibbs_updates(joint: Joint, groups: Iterable[Free], only_conjugate: bool = False) -> list[Update]:
@@ -49,75 +47,12 @@ def gibbs_updates(joint: Joint, groups: Iterable[Free], only_conjugate: bool = F
     return updates
 
 
-def _exchanges(joint: Joint) -> list[Update]:
-    return [offer for terms in joint.sums if not isinstance(offer := exchange.propose(joint, terms), Declined)]
+def _discrete(groups: Iterable[Free]) -> list[Free]:
+    return [free for free in groups if free.limits is not None]
 
 
-def plain_updates(joint: Joint) -> list[Update]:
-    """A sweep that leaves the model as written, and uses no gradients."""
-    tied = tied_moves.propose(joint, [free for free in joint.free if free.limits is not None])
-    return gibbs_updates(joint, _without(joint.free, tied.bound)) + _exchanges(joint) + tied.updates
-
-
-def _without(groups: Iterable[Free], excluded: np.ndarray) -> list[Free]:
-    return [free.take(rows) for free in groups if len(rows := (~excluded[free.slots]).nonzero()[0])]
-
-
-def _marked(joint: Joint, groups: Iterable[Free]) -> np.ndarray:
-    marks = np.zeros(joint.graph.space.slots.size, bool)
-    for free in groups:
-        marks[free.slots] = True
-    return marks
-
-
-def _paired(joint: Joint, updates: list[Update]) -> list[Update]:
-    """Replace each indicator's update and its coefficient's by one of both."""
-    for pair in itertools.permutations(updates, 2):
-        if not isinstance(both := indicators.propose(joint, *pair), Declined):
-            return [both, *_paired(joint, [update for update in updates if update not in pair])]
-    return updates
-
-
-def with_gibbs_beside(joint: Joint, updates: list[Update]) -> list[Update]:
-    """Add moves of one node at a time to a gradient update that meets walls or sharp curves."""
-    *others, together = updates
-    assert isinstance(together, nuts.Nuts)
-    together.alone = False
-    joint = with_barriers(joint, together.effects)
-    return [*others, *gibbs_updates(joint, [*together.moves, *together.summed.free]), together]
-
-
-def balance(updates: list[Update], state: State) -> None:
-    """Keep a gradient update that has Gibbs moves beside it from taking nearly all the time."""
-    *others, together = updates
-    assert isinstance(together, nuts.Nuts)
-    together.share_with(state, sum(update.work(state) for update in others))
-
-
-def is_tiny_regression(joint: Joint) -> bool:
-    """With a handful of normal data of unknown precision, tails are too heavy for short paths, and a sweep is tiny."""
-    latent = [free.nodes for free in joint.free]
-    return (
-        sum(factor.rows for factor in joint.factors) <= _HANDFUL
-        and {nodes.distribution.name for nodes in latent} == {"dnorm", "dgamma"}
-        and all(parameter.known for nodes in latent for parameter in nodes.parameters)
-        and all(
-            isinstance(f.origin, Nodes) and f.origin.distribution.name == "dnorm" for f in joint.factors if f.observed
-        )
-    )
-
-
-def _or_else(offer: Summed | Declined, summed: Summed) -> Summed:
-    return summed if isinstance(offer, Declined) else offer
-
-
-def _sum_discrete(joint: Joint, discrete: list[Free], counts: list[Free]) -> Summed:
-    """The simplest sums first. Groups with any of the ``counts`` are left to the Hamiltonian update."""
-    summed = summing.propose(joint, discrete)
-    for free in discrete:
-        summed = _or_else(abundance.propose(joint, free, summed), summed)
-    wide = _marked(joint, counts)
-    return _or_else(configurations.propose(joint, [f for f in discrete if not wide[f.slots].any()], summed), summed)
+def _smooth(plan: Plan) -> list[Free]:
+    return without([free for free in plan.left if free.limits is None], hamiltonian.rough_slots(plan.joint))
 
 
 def _neighbours(joint: Joint, groups: Iterable[Free]) -> np.ndarray:
@@ -125,32 +60,100 @@ def _neighbours(joint: Joint, groups: Iterable[Free]) -> np.ndarray:
     return joint.dependencies.ancestors(joint.dependencies.descendants(*[free.slots for free in groups]).nonzero()[0])
 
 
-def _moved_by(updates: Iterable[Update]) -> list[Free]:
-    return [free for update in updates for free in update.moves]
+def _sum_out(plan: Plan) -> Plan:
+    summed = sum_out(plan.joint, _discrete(plan.joint.free), plan.counts)
+    for free, why in summed.declined:
+        plan = plan.declining("summed out", [free], why)
+    return replace(plan, summed=summed).taking(summed.free)
 
 
-def automatic_updates(joint: Joint, wide_counts: Sequence[int]) -> list[Update]:
-    """Sum out what can be, move what is smooth by its gradient, and leave the rest to Gibbs updates."""
-    discrete = [free for free in joint.free if free.limits is not None]
-    narrow = np.ones(joint.graph.space.slots.size, bool)
-    narrow[list(wide_counts)] = False
-    counts = _without(discrete, narrow)
-    summed = _sum_discrete(joint, discrete, counts)
-    block = _without([free for free in joint.free if free.limits is None], nuts.rough_slots(joint))
-    updates: list[Update] = []
-    if left := _without(discrete, _marked(joint, [*summed.free, *counts])):
-        # Discrete neighbours change a node's conditional at every sweep. An exact draw follows that; a metric cannot.
-        shaken = _neighbours(joint, left) & ~_neighbours(joint, [*summed.free, *counts])
-        updates = gibbs_updates(joint, _without(block, ~shaken), only_conjugate=True)
-        block = _without(block, _marked(joint, _moved_by(updates)))
-    planned = _marked(joint, [*block, *counts, *summed.free, *_moved_by(updates)])
-    tied = tied_moves.propose(joint, _without(discrete, _marked(joint, summed.free)))
-    updates += gibbs_updates(joint, [*_without(_without(joint.free, planned), tied.bound), *summed.ceilings])
-    updates = _paired(joint, updates) + _exchanges(joint) + tied.updates
-    updates += list(map(occasional, gibbs_updates(joint, counts)))
-    summed = _or_else(normal_block.propose(joint, block, summed), summed)
-    block = _without(block, _marked(joint, summed.free))
-    if block or counts or summed.free:
-        updates.append(together := nuts.propose(joint, block, counts, summed))
-        together.alone = len(updates) == 1
-    return updates
+def _take_smooth(plan: Plan) -> Plan:
+    """Discrete neighbours change a node's conditional at every sweep. An exact draw follows that; a metric cannot."""
+    block = _smooth(plan)
+    if rough := without([free for free in plan.left if free.limits is None], plan.marks(block)):
+        why = Declined("they reach the density through a comparison, rounding or a subscript, which has no gradient")
+        plan = plan.declining(hamiltonian.METHOD, rough, why)
+    if discrete := _discrete(plan.left):
+        shaken = _neighbours(plan.joint, discrete) & ~_neighbours(plan.joint, [*plan.summed.free, *plan.counts])
+        plan = plan.adding(gibbs_updates(plan.joint, without(block, ~shaken), only_conjugate=True))
+        block = without(block, ~plan.marks(plan.left))
+    return replace(plan, block=block).taking(block)
+
+
+def _move_tied(plan: Plan) -> Plan:
+    tied = tied_moves.propose(plan.joint, without(_discrete(plan.joint.free), plan.marks(plan.summed.free)))
+    return replace(plan.also(tied.updates), left=without(plan.left, tied.bound))
+
+
+def _update_singly(plan: Plan) -> Plan:
+    return plan.adding(gibbs_updates(plan.joint, [*plan.left, *plan.summed.ceilings]))
+
+
+def _exchange(plan: Plan) -> Plan:
+    offers = [exchange.propose(plan.joint, terms) for terms in plan.joint.sums]
+    return plan.also([offer for offer in offers if not isinstance(offer, Declined)])
+
+
+def _pair_indicators(plan: Plan) -> Plan:
+    """Replace each indicator's update and its coefficient's by one of both."""
+    for pair in itertools.permutations(plan.gibbs, 2):
+        if not isinstance(both := indicators.propose(plan.joint, *pair), Declined):
+            rest = _pair_indicators(replace(plan, gibbs=[update for update in plan.gibbs if update not in pair]))
+            return replace(rest, gibbs=[both, *rest.gibbs])
+    return plan
+
+
+def _slice_counts(plan: Plan) -> Plan:
+    return plan.also([occasional(update) for update in gibbs_updates(plan.joint, plan.counts)])
+
+
+def _integrate_normals(plan: Plan) -> Plan:
+    if isinstance(summed := normal_block.propose(plan.joint, plan.block, plan.summed), Declined):
+        return plan.declining("integrated out", normal_block.candidates(plan.block), summed)
+    return replace(plan, summed=summed, block=without(plan.block, plan.marks(summed.free)))
+
+
+def _follow_gradient(plan: Plan) -> Plan:
+    if not (plan.block or plan.counts or plan.summed.free):
+        return plan
+    update = hamiltonian.propose(plan.joint, plan.block, plan.counts, plan.summed)
+    update.alone = not plan.gibbs
+    return replace(plan, hamiltonian=update)
+
+
+# In this order. A pass of GIBBS_PASSES runs under both settings of ``samplers``.
+_BEFORE_GIBBS: list[Pass] = [_sum_out, _take_smooth]
+GIBBS_PASSES: list[Pass] = [_move_tied, _update_singly, _exchange]
+_AFTER_GIBBS: list[Pass] = [_pair_indicators, _slice_counts, _integrate_normals, _follow_gradient]
+
+
+def _blank(joint: Joint) -> Plan:
+    return Plan(joint, joint.free, Summed([]))
+
+
+def _through(passes: Iterable[Pass], plan: Plan) -> Plan:
+    for one in passes:
+        plan = one(plan)
+    assert not plan.left
+    return plan
+
+
+def gibbs_plan(joint: Joint) -> Plan:
+    """Leaves the model as written, and uses no gradients."""
+    return _through(GIBBS_PASSES, _blank(joint))
+
+
+def gradient_plan(joint: Joint, wide_counts: Sequence[int]) -> Plan:
+    """Sums out what can be, moves what is smooth by its gradient, and leaves the rest to Gibbs updates."""
+    counts = without(_discrete(joint.free), ~np.isin(np.arange(joint.graph.space.slots.size), wide_counts))
+    return _through(
+        [*_BEFORE_GIBBS, *GIBBS_PASSES, *_AFTER_GIBBS], replace(_blank(joint), counts=counts).taking(counts)
+    )
+
+
+def with_gibbs_beside(plan: Plan) -> Plan:
+    """Adds moves of one node at a time to a Hamiltonian update that meets walls or sharp curves."""
+    assert plan.hamiltonian
+    plan.hamiltonian.alone = False
+    joint = with_barriers(plan.joint, plan.hamiltonian.effects)
+    return plan.also(gibbs_updates(joint, [*plan.hamiltonian.moves, *plan.summed.free]))

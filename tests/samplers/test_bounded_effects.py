@@ -48,4 +48,4 @@ def test_ranks_are_uniform():
 
 
 def test_bounds_that_move_get_gibbs_moves_in_place_of_rescaling():
-    assert RESCALED not in plan_of(fit(model("T(m - 1,)"), {"y": Y}, "auto", "NUTS; slice"))
+    assert RESCALED not in plan_of(fit(model("T(m - 1,)"), {"y": Y}, "auto", "Hamiltonian; slice"))

@@ -127,7 +127,7 @@ CASES = {
         """m[r] ~ dnorm(0, 1)  t[r] ~ dgamma(3, 2)  p[r] ~ dbeta(2, 1)  k[r] ~ dbin(p[r], 4)
         for (i in 1:3) { y[r, i] ~ dnorm(m[r], t[r]) }""",
         conjugate,
-        "NUTS",
+        "Hamiltonian",
         "conjugate normal; conjugate gamma; conjugate beta",
     ),
     "changing scale": Calibration(
@@ -140,7 +140,7 @@ CASES = {
     "skewed": Calibration(
         "a[r] ~ dunif(-1, 2)  b[r] ~ dgamma(2, 2)  y[r] ~ dpois(exp(a[r]) + b[r])  k[r] ~ dbin(ilogit(a[r] * b[r]), 5)",
         skewed,
-        "NUTS",
+        "Hamiltonian",
         "slice",
     ),
     "integers": Calibration("k[r] ~ dnegbin(0.15, 3)  y[r] ~ dnorm(sqrt(k[r]), 1)", integers, "slice", "slice", 2000),
@@ -153,7 +153,7 @@ CASES = {
         replicates=200,
     ),
     "Wishart": Calibration(
-        WISHART.format(1, "W[r, 1, , ]"), lambda g, n: wishart(g, n, 1), "NUTS", "conjugate Wishart"
+        WISHART.format(1, "W[r, 1, , ]"), lambda g, n: wishart(g, n, 1), "Hamiltonian", "conjugate Wishart"
     ),
     "picked Wishart": Calibration(
         WISHART.format(2, "W[r, z[r, i], , ]") + "for (i in 1:3) { z[r, i] ~ dcat(w) }",
@@ -227,7 +227,7 @@ CASES = {
         "rate[r] ~ dgamma(4, 1)  a[r] ~ dpois(rate[r])  b[r] ~ dbin(0.4, 8)  s[r] ~ dsum(a[r], b[r])", observed_sum
     ),
     "Gibbs moves beside NUTS": Calibration(
-        "a[r] ~ dnorm(0, 1)  b[r] ~ dgamma(3, 2)  y[r] ~ dunif(a[r], a[r] + b[r])", walls, "NUTS; slice", "slice"
+        "a[r] ~ dnorm(0, 1)  b[r] ~ dgamma(3, 2)  y[r] ~ dunif(a[r], a[r] + b[r])", walls, "Hamiltonian; slice", "slice"
     ),
 }
 

@@ -8,7 +8,7 @@ from sampler_harness import Exact, WrongPosterior, between, runs
 from scipy import stats
 from scipy.special import betaln, expit, gammaln, logsumexp
 
-from pyjags_lite.samplers.gradient import hamiltonian, noncentring, nuts
+from pyjags_lite.samplers.gradient import hamiltonian, noncentring
 
 normal, poisson, binomial = stats.norm.logpdf, stats.poisson.logpmf, stats.binom.logpmf
 Y = np.array([-1.9, 0.4, 2.8, 1.1, -0.6, 3.5])
@@ -81,7 +81,7 @@ CASES = {
         {"y": 5, "w": 3},
         {"p": between(0, 1)},
         lambda p: stats.beta.logpdf(p, 10, 7),
-        "NUTS",
+        "Hamiltonian",
         "conjugate beta",
     ),
     "Poisson regression": Exact(
@@ -93,7 +93,7 @@ CASES = {
             + stats.t.logpdf(b, 3)
             + sum(poisson(y, np.exp(a + b * x)) for y, x in zip(COUNTS, X, strict=True))
         ),
-        "NUTS",
+        "Hamiltonian",
         "slice",
     ),
     "Dirichlet": Exact(
@@ -101,7 +101,7 @@ CASES = {
         {"a": [1, 2, 3], "y": [3, 0, 3], "c": 2},
         {"u": between(0, 1), "v": between(0, 1)},
         lambda u, v: 3 * np.log(u) + 2 * np.log(1 - u - v) + 5 * np.log(v),
-        "NUTS",
+        "Hamiltonian",
         "conjugate Dirichlet",
     ),
     "Wishart": Exact(
@@ -111,7 +111,7 @@ CASES = {
         lambda u: stats.chi2.logpdf(
             u / np.linalg.inv([[2, 0.5], [0.5, 1]] + (d := Y.reshape(3, 2) - [0, 1]).T @ d).sum(), 7
         ),
-        "NUTS",
+        "Hamiltonian",
         "conjugate Wishart",
     ),
     "funnel with weak data": schools(Y / 4, 1.0),
@@ -268,7 +268,7 @@ CASES = {
         {"s": 4},
         {"a": between(0, 4)},
         lambda a: np.log(a) + a + 2 * np.log(4 - a),
-        "NUTS",
+        "Hamiltonian",
         "slice",
     ),
     "integer slice in lockstep": Exact(
@@ -284,7 +284,7 @@ CASES = {
         {"y": np.arange(40)},
         {"first": between(-25, 0, 2000)},
         lambda u: stats.logistic.logpdf(u) + 39 * stats.norm.logsf(u),
-        "NUTS",
+        "Hamiltonian",
         "slice",
     ),
     "removal sampling": Exact(
@@ -306,7 +306,7 @@ CASES = {
         {"y": 1.5, "w": 0.5},
         {"a": between(-0.5, 1.5, 1000), "b": between(-5, 5, 1000)},
         lambda a, b: normal(a) + normal(b) - b + np.log(abs(1.5 - a) < np.exp(b)),
-        "NUTS; slice",
+        "Hamiltonian; slice",
         "slice",
     ),
     "Dirichlet draws beside a row that NUTS moves": Exact(
@@ -319,7 +319,7 @@ CASES = {
             + normal(b)
             + logsumexp(np.broadcast_arrays(binomial(9, 12, u), np.log(5) + binomial(9, 12, expit(b))), axis=0)
         ),
-        "conjugate Dirichlet; NUTS",
+        "conjugate Dirichlet; Hamiltonian",
         "conjugate Dirichlet",
     ),
 }
@@ -330,13 +330,13 @@ def test_the_posterior_is_exact(name, samplers):
     CASES[name].check(samplers)
 
 
-@pytest.mark.parametrize("duration", [0, nuts._TURN], ids=["NUTS", "fixed length"])
+@pytest.mark.parametrize("duration", [0, hamiltonian._TURN], ids=["NUTS", "fixed length"])
 @pytest.mark.parametrize("name", ["Poisson regression", "funnel with weak data", "occupancy"])
 def test_each_kind_of_path_is_exact(name, duration, monkeypatch):
-    monkeypatch.setattr(nuts, "_TURN", duration)
+    monkeypatch.setattr(hamiltonian, "_TURN", duration)
     chains = CASES[name].check("auto")._runner.chains
     for state in chains.states:
-        assert bool(chains.updates[-1].surface(state).tuning[hamiltonian.DURATION]) == bool(duration)
+        assert bool(chains.plan.hamiltonian.surface(state).tuning.duration) == bool(duration)
 
 
 def test_a_jacobian_that_is_a_tenth_too_weak_is_caught(monkeypatch):

@@ -40,8 +40,7 @@ def counts_with_a_total(g, n):
 
 @pytest.mark.parametrize("samplers", ["auto", "gibbs"])
 def test_ranks_are_uniform_when_exchanges_do_most_of_the_moving(samplers, monkeypatch):
-    exchanges = planner._exchanges
-    monkeypatch.setattr(planner, "_exchanges", lambda joint: 10 * exchanges(joint))
+    monkeypatch.setattr(planner, "GIBBS_PASSES", [*planner.GIBBS_PASSES, *9 * [planner._exchange]])
     code = """rate[r] ~ dgamma(3, 1)  for (k in 1:4) { x[r, k] ~ dpois(rate[r] * w[k]) }  total[r] ~ sum(x[r, ])
     for (k in 1:2) { y[r, k] ~ dnorm(x[r, k], 0.25) }"""
     Calibration(code, counts_with_a_total, "exchange", "exchange", replicates=1500).check(samplers)
@@ -52,7 +51,7 @@ def test_gradient_chains_cross_a_valley_of_zero_density():
     v = np.linspace(1e-6, 40, 2_000_000)
     density = stats.gamma(1.5).pdf(v) * stats.pareto(abs(np.log(v)), scale=0.2).pdf(1.5) ** 3
     model = jags_model(code, {"y": [1.5] * 3}, seed=1)
-    assert list(model.samplers()["method"])[-1] == "NUTS"
+    assert list(model.samplers()["method"])[-1] == "Hamiltonian"
     below = (model.sample("v", 30_000)["v"] < 1).astype(float)
     assert ess(below) > 1000
     assert abs(below.mean() - density[v < 1].sum() / density.sum()) < 5 * below.std() / np.sqrt(ess(below))

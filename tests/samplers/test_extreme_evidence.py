@@ -6,6 +6,7 @@ from sampler_harness import Exact, assert_mean, between, fit
 from scipy import stats
 from scipy.special import expit
 
+from pyjags_lite.samplers.gradient.warping import NO_WARPS
 from pyjags_lite.samplers.sums import guarded_filtering
 
 BINARY, FILTERED = np.arange(2), "forward filtering"
@@ -44,8 +45,8 @@ def test_the_sum_in_logs_has_the_same_gradient(monkeypatch):
     for floor in 1e-280, 1e10:
         monkeypatch.setattr(guarded_filtering, "FLOOR_FOR_EACH_PATH", floor)
         chains = fit(code, data, "auto", FILTERED)._runner.chains
-        surface = chains.updates[-1].surface(chains.states[0])
-        surface.warps = surface.warps[:, :0]
+        surface = chains.plan.hamiltonian.surface(chains.states[0])
+        surface.warps = NO_WARPS
         found.append(surface.gradients(np.array([[0.3, -1.0], [2.0, 0.5]])))
     np.testing.assert_allclose(*found, rtol=1e-10)
 

@@ -10,11 +10,13 @@ from sampler_harness import Exact, assert_mean, between, ess, fit
 from scipy import stats
 
 from pyjags_lite import Model
-from pyjags_lite.native.runtime import doubles, unpack
-from pyjags_lite.samplers.gradient import hamiltonian, nuts
+from pyjags_lite.engine.chains import Planning
+from pyjags_lite.native.records import unpack_in
+from pyjags_lite.native.runtime import doubles
+from pyjags_lite.samplers.gradient import hamiltonian
 from pyjags_lite.samplers.gradient.metric import diagonal, estimate_metric
 from pyjags_lite.samplers.gradient.target import Plan, evaluate
-from pyjags_lite.samplers.gradient.warping import COORDINATE, NO_WARPS, fit_warps
+from pyjags_lite.samplers.gradient.warping import NO_WARPS, fit_warps
 
 CASES = Path(__file__).parents[2] / "benchmarks" / "cases"
 SKEWED = Exact(
@@ -22,25 +24,30 @@ SKEWED = Exact(
     {"y": 0, "k": 9},
     {"a": between(0, 9, 4000), "p": between(0, 1, 1000)},
     lambda a, p: -2 * a + 9 * np.log(p),
-    "NUTS",
+    "Hamiltonian",
     quantiles=(0.005, 0.05, 0.5, 0.95, 0.995),
 )
 
 
 def surface_of(model):
     chains = model._runner.chains
-    return chains.updates[-1].surface(chains.states[0])
+    return chains.plan.hamiltonian.surface(chains.states[0])
 
 
 def log_densities(model, positions):
     chains = model._runner.chains
-    plan, state = chains.updates[-1].plan, chains.states[0]
+    plan, state = chains.plan.hamiltonian.plan, chains.states[0]
     return np.array([_evaluated(state.address, plan.address, row, np.zeros_like(row)) for row in positions])
 
 
 @numba.njit
 def _evaluated(state, plan, position, gradient):
-    return evaluate(doubles(state), unpack(plan, Plan), doubles(position.ctypes.data), doubles(gradient.ctypes.data))
+    return evaluate(
+        doubles(state),
+        unpack_in(doubles(state), plan, Plan),
+        doubles(position.ctypes.data),
+        doubles(gradient.ctypes.data),
+    )
 
 
 @pytest.mark.parametrize(
@@ -58,26 +65,26 @@ def test_the_gradient_is_the_slope_of_the_density(name):
 
 
 def test_warped_coordinates_are_exact():
-    assert sorted(surface_of(SKEWED.check("auto")).warps[COORDINATE]) == [0, 1]
+    assert sorted(surface_of(SKEWED.check("auto")).warps.coordinate) == [0, 1]
 
 
 def test_only_skewed_coordinates_are_warped():
     generator = np.random.default_rng(1)
     u, v, w = np.log(generator.exponential(size=200)), generator.normal(size=200), generator.logistic(size=200)
     draws, gradients = np.transpose([v, u, w]), np.transpose([-v, 1 - np.exp(u), -np.tanh(w / 2)])
-    assert fit_warps(draws, gradients, 0)[COORDINATE].tolist() == [1]
-    assert fit_warps(draws, gradients, 2).shape == NO_WARPS.shape
+    assert fit_warps(draws, gradients, 0).coordinate.tolist() == [1]
+    assert fit_warps(draws, gradients, 2).coordinate.size == 0
 
 
 def test_paths_that_are_retried_in_finer_steps_are_exact(monkeypatch):
     """The step suits the wide side of a density and fails on its steep side, which only retried paths reach."""
-    monkeypatch.setattr(nuts, "fit_warps", lambda *_: NO_WARPS)
+    monkeypatch.setattr(hamiltonian, "fit_warps", lambda *_: NO_WARPS)
     model = fit("a ~ dgamma(0.5, 1)  y ~ dpois(a)", {"y": 0}, "auto", n_chains=1)
     tuning = surface_of(model).tuning
-    tuning[[hamiltonian.STEP, hamiltonian.DURATION, hamiltonian.LEAPFROGS, hamiltonian.ITERATIONS]] = 1.9, 1.9, 0, 0
+    tuning.step, tuning.duration, tuning.leapfrogs, tuning.iterations = 1.9, 1.9, 0, 0
     draws = model.sample("a", 200_000).column("a")
     tuning = surface_of(model).tuning
-    assert tuning[hamiltonian.LEAPFROGS] > 1.6 * tuning[hamiltonian.ITERATIONS]  # 1.3 times without retries
+    assert tuning.leapfrogs > 1.6 * tuning.iterations  # 1.3 times without retries
     for share in (0.01, 0.5, 0.9, 0.99):
         below = draws < stats.gamma.ppf(share, 0.5, scale=0.5)
         assert_mean(f"the share below quantile {share}", below, share, share * (1 - share), 3000)
@@ -85,7 +92,8 @@ def test_paths_that_are_retried_in_finer_steps_are_exact(monkeypatch):
 
 def test_long_paths_do_not_just_mirror_a_draw():
     model = fit("for (i in 1:5) { x[i] ~ dnorm(0, 1)  y[i] ~ dnorm(x[i], 1) }", {"y": np.zeros(5)}, "auto", n_chains=1)
-    surface_of(model).tuning[[hamiltonian.STEP, hamiltonian.DURATION]] = 0.3, np.pi
+    tuning = surface_of(model).tuning
+    tuning.step, tuning.duration = 0.3, np.pi
     assert ess(model.sample("x", 5000).column("x[1]") ** 2) > 1000
 
 
@@ -93,7 +101,7 @@ def test_a_far_start_is_climbed_from():
     code = "model { a ~ dlogis(0, 1e-6)  b ~ dlogis(0, 1e-6)  for (i in 1:3) { y[i] ~ dnorm(a + b * i, 100) } }"
     model = Model(code, {"y": [1, 2, 3]}, 1, 1)
     model.initialize({"a": 1e5, "b": -1e4})
-    model._runner.chains.plan("gradient")
+    model._runner.chains.replan(Planning.GRADIENT)
     surface = surface_of(model)
     surface.fit_locally()
     assert surface.climb(np.zeros(2, bool))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sampler_harness import Calibration, assert_mean, assert_same_law, between, fit, plan_of
 
+from pyjags_lite.samplers.gradient.warping import NO_WARPS
 from pyjags_lite.samplers.normal import normal_block
 
 BLOCK = "redrawn in one block"
@@ -77,7 +78,7 @@ def test_a_normal_coefficient_of_the_effects_stays_in_the_hamiltonian_update():
 
 def test_an_offset_with_a_flat_prior_stays_in_the_hamiltonian_update():
     code = f"tau <- 2  b ~ dflat()  {WALK}  for (t in 1:N) {{ y[t] ~ dnorm(x[t] + b * z[t], 1) }}"
-    model = fit(code, {"y": Y, "z": X[:, 0], "N": N}, "auto", f"x: integrated out, then {BLOCK}; b: NUTS")
+    model = fit(code, {"y": Y, "z": X[:, 0], "N": N}, "auto", f"x: integrated out, then {BLOCK}; b: Hamiltonian")
     pull = np.linalg.solve(10 + STEPS / 2 + np.eye(N), X[:, 0])
     points = between(-2, 2)
     weights = np.exp(points * (pull @ Y) - 0.5 * points**2 * (pull @ X[:, 0]))
@@ -156,8 +157,8 @@ def test_the_gradient_is_exact_where_entries_cancel():
         for (t in 12:N) { s[t] ~ dnorm(-sum(s[(t - 11):(t - 1)]), exp(u[2])) }
         for (t in 1:N) { y[t] ~ dnorm(x[t] + s[t], exp(u[3])) }"""
     chains = fit(code, {"y": y, "N": count}, "auto", BLOCK, n_chains=1)._runner.chains
-    surface = chains.updates[-1].surface(chains.states[0])
-    surface.warps = surface.warps[:, :0]
+    surface = chains.plan.hamiltonian.surface(chains.states[0])
+    surface.warps = NO_WARPS
     time = np.arange(count)
     sums = np.where(time[:, None] < period - 1, np.eye(count), np.tri(count) - np.tri(count, k=-period))
 

@@ -25,7 +25,7 @@ def lockstep(prior, starts):
     data = {"N": len(starts), "y": np.ones(len(starts))}
     model = jags_model(code, data, {"x": starts}, n_chains=1, n_adapt=0, seed=1, samplers="gibbs")
     chains = model._runner.chains
-    (update,) = chains.updates
+    (update,) = chains.plan.updates
     assert update.method == "slice"
     return model, chains.states[0], update.plan.record.nodes
 

@@ -17,8 +17,8 @@ def test_the_gibbs_plan_is_kept_and_exact():
         lambda tau: 0.501 * np.log(tau) - (0.001 + squares / 2) * tau,
         "conjugate normal; conjugate gamma",
     ).check("auto")
-    assert "NUTS" not in plan_of(model)
+    assert "Hamiltonian" not in plan_of(model)
 
 
 def test_correlated_coefficients_go_back_to_paths():
-    assert fit(CODE, {"x": X + 30, "y": Y}, "auto", "NUTS").sample("b", 4000).summary()["ess_bulk"].min() > 400
+    assert fit(CODE, {"x": X + 30, "y": Y}, "auto", "Hamiltonian").sample("b", 4000).summary()["ess_bulk"].min() > 400

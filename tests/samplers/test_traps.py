@@ -207,7 +207,7 @@ CASES = {
         {"y": 2.5},
         {"x": REAL, "b": REAL},
         lambda x, b: normal(x) + normal(b) + normal(2.5, b + 2 * (x > 0.5), 0.5**0.5),
-        "x: slice; b: NUTS",
+        "x: slice; b: Hamiltonian",
     ),
     "a long sum, followed by its change": Exact(
         """for (j in 1:60) { b[j] ~ dnorm(0.1, 4) }  level[1] <- b[1]

@@ -33,9 +33,8 @@ CASE = Exact(
 @pytest.fixture
 def without_slices(monkeypatch):
     """So that an exact update beside the paths cannot hide a fault in them."""
-    plan = planner.automatic_updates
     monkeypatch.setattr(
-        planner, "automatic_updates", lambda *both: [u for u in plan(*both) if "of the sweeps" not in u.reason]
+        planner, "_AFTER_GIBBS", [one for one in planner._AFTER_GIBBS if one is not planner._slice_counts]
     )
 
 

@@ -52,7 +52,8 @@ def propose(around: Neighbourhood, shares: list[Share]) -> Update | Declined:
     own = load(around.free.slots, around.free.facts)
     parts = [(share, share.multiplied_out if family == NORMAL else share.terms) for share in shares]
     plan = Draws(conditional=compile_conditional(around, parts, [own, function(own)]), family=family)
-    return Update(f"conjugate {name}", f"its full conditional is a {name} density", [around.free], update, Packed(plan))
+    reason = f"its full conditional is a {name} density"
+    return Update(f"conjugate {name}", reason, [around.free], update, Packed(plan), is_conjugate=True)
 
 
 @native

@@ -165,6 +165,7 @@ def propose(joint: Joint, free: Free) -> Update | Declined:
         [free],
         _dirichlet if name == "ddirch" else _wishart,
         Packed(plan),
+        is_conjugate=True,
     )
 
 

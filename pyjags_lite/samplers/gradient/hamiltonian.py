@@ -1,302 +1,272 @@
-"""Hamiltonian transitions: multinomial NUTS (Hoffman and Gelman 2014; Betancourt 2017), and paths of a set length.
-
-The inverse mass matrix is D (I + V (L - I) V') D: a scale for each coordinate, and a few corrected directions.
-A point is five padded vectors, then a block that starts with its log density:
-momentum, velocity, gradient, acceleration (inverse mass times gradient) and position.
-"""
+"""One gradient-based update for all the smooth continuous nodes, given the rest, and its tuning."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
-from pyjags_lite.native.blocks import BLOCK, add_scaled, copy, dot, multiply
-from pyjags_lite.native.memory import ADAPTING
-from pyjags_lite.native.numba_cache import native
-from pyjags_lite.native.runtime import (
-    Pointer,
-    at,
-    call,
-    doubles,
-    exponential,
-    normal,
-    run,
-    slots,
-    uniform,
-    unpack,
-    words,
-)
-from pyjags_lite.samplers.gradient.target import Plan, evaluate, locate, place, scatter_counts
+import numpy as np
 
-MAX_DEPTH, MAX_RANK = 8, 48
-POINTS, VECTORS = 4, 3 + 2 * MAX_DEPTH
-_DIVERGENCE = 1000.0
-_LONGEST_PATH = 5.0
-_LEAP_SHARE, _QUARTER_TURN = 0.2, math.pi / 2
-_SHORT_LEAP, _FARTHEST = 3.0, 25.0  # on a log scale, a longer leap must begin and end this near to zero
-_FAILURE, _REFINEMENT = 6.0, 3  # the change in energy at which a path is tried again, and in how many times the steps
-_LARGEST_STEP, _LARGEST_NUTS_STEP = 1.9, 1.2  # angles
+from pyjags_lite.graph.densities import Free
+from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.nodes import Nodes
+from pyjags_lite.graph.variables import Variable
+from pyjags_lite.native.blocks import BLOCK, padded
+from pyjags_lite.native.definitions import Definition, RoutineCall, restrict, slots_read
+from pyjags_lite.native.dependencies import Dependencies
+from pyjags_lite.native.memory import State
+from pyjags_lite.native.program import Program
+from pyjags_lite.native.records import Packed, Table
+from pyjags_lite.samplers.gradient import paths
+from pyjags_lite.samplers.gradient.metric import estimate_metric
+from pyjags_lite.samplers.gradient.noncentring import Effects, find_effects, keeps_a_funnel
+from pyjags_lite.samplers.gradient.objective import build_objective
+from pyjags_lite.samplers.gradient.surface import BUDGET, Surface
+from pyjags_lite.samplers.gradient.target import InverseMass, Plan, Tuning
+from pyjags_lite.samplers.gradient.warping import FIELDS, NO_WARPS, apply_warps, fit_warps, unwarp_gradients
+from pyjags_lite.samplers.summed import Summed
+from pyjags_lite.samplers.update import Phase, Sweep, Update
+from pyjags_lite.symbolic import Expr, ops, walk
+from pyjags_lite.symbolic.derivative import reads_state
 
-# The tuning block of a chain.
-(
-    STEP,
-    DURATION,  # of a path; 0 asks for NUTS
-    DEPTH,
-    RANK,
-    TARGET,  # of the acceptance rate
-    AVERAGED,  # dual averaging: iterations so far, the mean shortfall, the mean log step, and the log step aimed at
-    SHORTFALL,
-    MEAN_LOG_STEP,
-    ANCHOR,
-    IS_CURRENT,  # the first point is the chain's, with its gradient
-    IS_ALONE,  # nothing else moves the chain
-    PERIOD,  # it runs at every so many sweeps
-    SAT_OUT,
-    ITERATIONS,
-    LEAPFROGS,
-    DIVERGENCES,
-    DEAD_ENDS,  # paths that failed in steps of every size
-    FINEST,  # how many times as many steps a path may be given
-    RECORD,  # while not 0, the address where every EVERY-th draw goes, up to CAPACITY of them
-    EVERY,
-    CAPACITY,
-    RECORDED,
-    TUNING_SIZE,
-) = range(23)
+METHOD = "Hamiltonian"
+_MAX_RANK = 48  # of the metric's correction; a whole number of blocks
+_MOST_RECORDED = 300
+_MOST_DIVERGENT, _MOST_LEAPFROGS = 0.02, 40  # for each iteration; past either, Gibbs moves are added
+_FINEST = 27
+_MOST_RESPONSES = 64  # each takes a pass over the graph
+_SHARE, _LONGEST_PERIOD = 6, 10
+_NUTS_ACCEPTANCE, _ACCEPTANCE = 0.8, 0.9
+_EASY_LEAPFROGS = 8  # NUTS paths this short show that the metric fits
+# A quarter turn gives an independent draw. A little more makes up for the rejections.
+_TURN, _CORRELATION = 1.9, -0.2
+_LOCATION_FAMILIES = ("dnorm", "dlnorm", "dt", "dlogis", "ddexp", "dmnorm", "dmnorm.vcov", "dmt")
+_ROUGH = (ops.abrupt, ops.floor, ops.trunc, ops.rint)
 
 
-@native
-def _corrected(state: Pointer, plan: Plan, out: Pointer, x: Pointer, factors: int) -> None:
-    """out = (I + V diag(factors) V') x"""
-    n = plan.size
-    copy(out, x, n)
-    for k in range(int(state[plan.tuning + RANK])):
-        direction = at(state, plan.metric + n + 2 * MAX_RANK + k * n)
-        add_scaled(out, state[plan.metric + n + factors + k] * dot(direction, x, n), direction, n)
+def rough_slots(joint: Joint) -> np.ndarray:
+    """Marks what reaches the density through a comparison, rounding or a subscript, where gradients say nothing."""
+    seeds = []
+    for step in [*joint.stored, *joint.factors]:
+        if isinstance(step, RoutineCall):
+            seeds += step.read() if step.routine.backward is None else []
+            continue
+        inner: list[Expr] = [
+            a for node in walk([step.expr]) if node.op in _ROUGH or node.op is ops.pick for a in node.args
+        ]
+        seeds += [slots_read(node) for node in walk(inner) if reads_state(node)]
+    return joint.dependencies.ancestors(*seeds)
 
 
-@native
-def _inverse_mass_times(state: Pointer, plan: Plan, out: Pointer, x: Pointer) -> None:
-    n, scale, scaled = plan.size, at(state, plan.metric), at(state, plan.work + POINTS * (5 * plan.size + BLOCK))
-    multiply(scaled, scale, x, n)
-    _corrected(state, plan, out, scaled, 0)
-    multiply(out, scale, out, n)
+def _flat(tables: Iterable[np.ndarray]) -> np.ndarray:
+    return np.concatenate([np.zeros(0, np.int32), *[table.ravel() for table in tables]]).astype(np.int32)
 
 
-@native
-def _evaluate_point(state: Pointer, plan: Plan, point: Pointer) -> None:
-    n = plan.size
-    point[5 * n] = evaluate(state, plan, at(point, 4 * n), at(point, 2 * n))
-    _inverse_mass_times(state, plan, at(point, 3 * n), at(point, 2 * n))
-
-
-@native
-def _leapfrog(state: Pointer, plan: Plan, point: Pointer, kick: float) -> None:
-    """A step of angle a kicks by tan(a / 2) and drifts by sin(a), in place of a / 2 and a.
-
-    It is as reversible and volume-preserving, and has no error at all where the metric fits a normal posterior.
-    """
-    n = plan.size
-    add_scaled(point, kick, at(point, 2 * n), 2 * n)
-    add_scaled(at(point, 4 * n), 2 * kick / (1 + kick * kick), at(point, n), n)
-    _evaluate_point(state, plan, point)
-    add_scaled(point, kick, at(point, 2 * n), 2 * n)
-    state[plan.tuning + LEAPFROGS] += 1
-
-
-@native
-def _energy(point: Pointer, n: int) -> float:
-    energy = 0.5 * dot(point, at(point, n), n) - point[5 * n]
-    return energy if math.isfinite(energy) else math.inf
-
-
-@native
-def _adopt(target: Pointer, source: Pointer, n: int) -> None:
-    """Copy all of a point but its momentum."""
-    copy(at(target, 2 * n), at(source, 2 * n), 3 * n + BLOCK)
-
-
-@native
-def _path_error(state: Pointer, plan: Plan, end: Pointer, start: Pointer, angle: float, count: int) -> float:
-    """Follow a path, backwards if the angle is negative, and return its change in energy."""
-    n, kick = plan.size, math.tan(angle / 2)
-    copy(end, start, 5 * n + BLOCK)
-    for _ in range(count):
-        _leapfrog(state, plan, end, kick)
-        if not math.isfinite(end[5 * n]):
-            break
-    return _energy(end, n) - _energy(start, n)
-
-
-@native
-def _fixed_path(state: Pointer, plan: Plan, step: float) -> float:
-    """A path that fails is tried again in finer steps, so that a chain can enter and leave a sharp corner.
-
-    The finer path counts only if the coarser ones fail from its end as well, which keeps detailed balance: a form
-    of delayed rejection (Modi, Barnett and Carpenter 2023).
-    """
-    n, current, tuning = plan.size, at(state, plan.work), at(state, plan.tuning)
-    end, spare = at(current, 5 * n + BLOCK), at(current, 2 * (5 * n + BLOCK))
-    # The duration varies, so that no direction keeps to its start or its mirror image; whole steps then fill it.
-    duration = tuning[DURATION] + max(0.2 * tuning[DURATION], tuning[DURATION] - _QUARTER_TURN) * (
-        2 * uniform(state) - 1
+def propose(joint: Joint, block: Sequence[Free], counts: Sequence[Free], summed: Summed) -> Hamiltonian:
+    slots = joint.graph.space.slots
+    effects = find_effects(joint, block, summed.free)
+    plain = _flat(free.slots for free in [*counts, *block])
+    limits = np.hstack([np.zeros((2, 0)), *[free.limits for free in counts if free.limits is not None]]).T.copy()
+    plain = plain[~np.isin(plain, _flat(group.replaced for group in effects))]
+    coordinates = _flat([plain, *[group.coordinates for group in effects]])
+    factors = [*summed.factors, *[(group.log_jacobian, group.description.rows) for group in effects]]
+    stored = restrict(joint.stored, ~np.isin(np.arange(slots.size), summed.stale))
+    steps = [*stored, *summed.steps, *[step for group in effects for step in group.definitions]]
+    objective = build_objective(slots, coordinates, factors, steps, joint.is_stored)
+    size, watched = padded(len(coordinates)), _flat(group.watched for group in effects)
+    slots.reserve(-slots.size % BLOCK)  # so that the vectors are aligned
+    plan = Plan(
+        count=len(coordinates),
+        plain=len(plain),
+        counts=len(limits),
+        limits=limits,
+        size=size,
+        coordinates=coordinates,
+        on_log_scale=_flat([joint.on_log_scale[moved] for moved in (plain, *[group.replaced for group in effects])]),
+        log_density=objective.log_density,
+        prelude=objective.prelude,
+        forward=objective.forward,
+        gradient=objective.gradient,
+        describe=Program([group.description for group in effects]),
+        watched=watched,
+        watched_count=len(watched),
+        metric=InverseMass(
+            scale=Table.new(slots, size),
+            stretches=Table.new(slots, _MAX_RANK),
+            root_stretches=Table.new(slots, _MAX_RANK),
+            directions=Table.new(slots, _most_directions(len(coordinates)) * size),
+        ),
+        scratch=paths.new_scratch(slots, size),
+        tuning=Tuning(slots),
+        warps=Table.new(slots, FIELDS * len(coordinates)),
+        redraws=Sweep(summed.redraws),
     )
-    count = min(max(1, int(duration / step + 0.85)), 1 << MAX_DEPTH)
-    angle, fineness = min(step, duration / count), 1
-    error = _path_error(state, plan, end, current, angle, count)
-    first_acceptance = 1.0 if error <= 0 else math.exp(-error) if error < _DIVERGENCE else 0.0
-    tuning[DIVERGENCES] += not abs(error) < _DIVERGENCE
-    while not abs(error) < _FAILURE and fineness < tuning[FINEST]:
-        fineness *= _REFINEMENT
-        error = _path_error(state, plan, end, current, angle / fineness, count * fineness)
-    if not abs(error) < _FAILURE:  # a huge gain too: it is more likely rounding error than a better place
-        tuning[DEAD_ENDS] += 1
-    elif error < exponential(state):
-        coarser = 1
-        while (
-            coarser < fineness
-            and not abs(_path_error(state, plan, spare, end, -angle / coarser, count * coarser)) < _FAILURE
-        ):
-            coarser *= _REFINEMENT
-        if coarser == fineness:
-            _adopt(current, end, n)
-    return first_acceptance
+    reason = "the density is smooth in these nodes, so its gradient can move them all at once"
+    if effects:
+        names = ", ".join(dict.fromkeys(group.name for group in effects))
+        reason += f"; the effects {names} are rescaled by their spread, to remove the funnel"
+    if counts:
+        reason += "; the counts are large enough to move with them"
+    saturated = _saturated(joint, _flat(free.slots for free in block))
+    held, in_funnel = _spreads(joint, effects, saturated)[coordinates], keeps_a_funnel(joint, block, effects)
+    held[: len(limits)] = True
+    return Hamiltonian(METHOD, reason, [*counts, *block], paths.update, Packed(plan), effects, summed, held, in_funnel)
 
 
-@native
-def _no_u_turn(state: Pointer, plan: Plan, step: float) -> float:
-    """Doubles the path without recursion: a checkpoint for each open subtree lets its end test for a turn."""
-    n, current, tuning = plan.size, at(state, plan.work), at(state, plan.tuning)
-    size = 5 * n + BLOCK
-    ends, candidate = at(current, size), at(current, 3 * size)
-    momentum_sum = at(current, POINTS * size + n)
-    running, checkpoints = at(momentum_sum, n), at(momentum_sum, 2 * n)
-    start_energy, weight, accepted, steps = _energy(current, n), 1.0, 0.0, 0
-    kick = math.tan(min(step, _LARGEST_NUTS_STEP) / 2)
-    copy(ends, current, size)
-    copy(at(ends, size), current, size)
-    copy(momentum_sum, current, n)
-    for depth in range(int(tuning[DEPTH])):
-        forwards = uniform(state) < 0.5
-        end, new_weight, open_trees = at(ends, size * forwards), 0.0, 0
-        copy(running, momentum_sum, n)
-        for leaf in range(1 << depth):
-            _leapfrog(state, plan, end, kick if forwards else -kick)
-            steps += 1
-            error = _energy(end, n) - start_energy
-            if not abs(error) < _DIVERGENCE:
-                tuning[DIVERGENCES] += 1
-                return accepted / steps
-            own = math.exp(min(-error, 600.0))
-            accepted += min(own, 1.0)
-            new_weight += own
-            if uniform(state) * new_weight <= own:
-                _adopt(candidate, end, n)
-            if leaf % 2 == 0:
-                copy(at(checkpoints, 2 * n * open_trees), running, n)
-                copy(at(checkpoints, 2 * n * open_trees + n), at(end, n), n)
-                open_trees += 1
-            add_scaled(running, 1.0, end, n)
-            closing, tree = leaf, open_trees
-            while closing % 2:
-                closing, tree = closing // 2, tree - 1
-                before = at(checkpoints, 2 * n * tree)
-                for velocity in (at(before, n), at(end, n)):
-                    if dot(running, velocity, n) <= dot(before, velocity, n):
-                        return accepted / steps
-                open_trees = tree + 1
-        if uniform(state) * weight < new_weight:
-            _adopt(current, candidate, n)
-        weight += new_weight
-        copy(momentum_sum, running, n)
-        if dot(momentum_sum, at(ends, n), n) <= 0 or dot(momentum_sum, at(ends, size + n), n) <= 0:
-            break
-        if steps * step > _LONGEST_PATH:  # a path that has come full circle can look as if it never turned
-            break
-    return accepted / steps
+def _saturated(joint: Joint, moved: np.ndarray) -> list[Nodes]:
+    """Continuous observations that depend on as many ``moved`` slots as they have values, so can be fitted exactly."""
+    by_variable: dict[Variable, dict[Nodes, list[np.ndarray]]] = {}
+    for factor in joint.factors:
+        if factor.observed and isinstance(nodes := factor.origin, Nodes) and not nodes.distribution.discrete:
+            by_variable.setdefault(nodes.variable, {}).setdefault(nodes, []).append(factor.slots)
+    found: list[Nodes] = []
+    for groups in list(by_variable.values())[:_MOST_RESPONSES]:
+        size, terms = sum(nodes.slots.size for nodes in groups), [part for parts in groups.values() for part in parts]
+        if size <= len(moved) and size <= joint.dependencies.ancestors(*terms)[moved].sum():
+            found += groups
+    return found
 
 
-@native
-def _leap(state: Pointer, plan: Plan) -> None:
-    """A Metropolis move of one coordinate, of any length: no path can cross a valley to another mode."""
-    n, current = plan.size, at(state, plan.work)
-    trial = at(current, 5 * n + BLOCK)
-    chosen = int(uniform(state) * (plan.plain if plan.plain and uniform(state) < 0.8 else plan.count))
-    unit = state[plan.metric + chosen] if uniform(state) < 0.7 else 0.1
-    _adopt(trial, current, n)
-    trial[4 * n + chosen] += unit * normal(state) * 2 * 20 ** uniform(state)
-    before = state[slots(plan.coordinates)[chosen]]
-    _evaluate_point(state, plan, trial)
-    after = state[slots(plan.coordinates)[chosen]]
-    if slots(plan.on_log_scale)[chosen] and abs(after - before) > _SHORT_LEAP:
-        if max(abs(before), abs(after)) > _FARTHEST:
+def _spreads(joint: Joint, effects: list[Effects], saturated: list[Nodes]) -> np.ndarray:
+    """Marks what sets the spread of latent nodes still in a funnel, or of saturated data: the density has no top."""
+    rescaled = {group.name for group in effects}
+    seeds = []
+    for nodes in {free.nodes for free in joint.free if free.limits is None}.union(saturated):
+        located = nodes.distribution.name in _LOCATION_FAMILIES
+        if nodes in saturated or not (located and nodes.variable.name in rescaled):
+            seeds += [
+                slots
+                for tensor in nodes.parameters[located:]
+                for slots in Definition(nodes.slots[0], tensor.expr).read()
+            ]
+    return Dependencies(joint.graph.space.steps, joint.graph.space.slots.size).ancestors(*seeds)
+
+
+def _most_directions(dimension: int) -> int:
+    return min(_MAX_RANK, dimension, BUDGET // max(dimension, 1) // 10)
+
+
+@dataclass(eq=False)
+class Hamiltonian(Update):
+    """NUTS explores while the metric is learnt. Then, where it is safe, paths of a set length do as well for less."""
+
+    effects: list[Effects]
+    summed: Summed
+    held: np.ndarray  # marks the coordinates that must not be optimised
+    in_funnel: bool  # whose neck its steps are too long to enter, often with no divergence to show it
+    alone: bool = False
+    _records: dict[int, np.ndarray] = field(default_factory=dict)
+
+    def parts(self) -> list[Update]:
+        return [self, *self.summed.redraws]
+
+    def tuning(self, state: State) -> Tuning:
+        return self.plan.record.tuning.of(state)
+
+    def surface(self, state: State) -> Surface:
+        return Surface(self.plan, self.effects, state)
+
+    def forget(self, state: State) -> None:
+        tuning = self.tuning(state)
+        tuning.is_current, tuning.is_alone = False, self.alone
+
+    def work(self, state: State) -> float:
+        tuning, plan = self.tuning(state), self.plan.record
+        each = plan.gradient.work + 30 + plan.size * (3 + 0.25 * tuning.rank)
+        return each * tuning.leapfrogs / max(tuning.iterations, 1)
+
+    def trouble(self, state: State) -> str:
+        """What the last window showed that calls for other moves beside this one, if anything."""
+        tuning = self.tuning(state)
+        if self.in_funnel:
+            return "some effects stay in a funnel"
+        if tuning.divergences > _MOST_DIVERGENT * tuning.iterations:
+            return f"{tuning.divergences} of {tuning.iterations} paths diverged"
+        if tuning.leapfrogs > _MOST_LEAPFROGS * tuning.iterations:
+            return f"paths took {tuning.leapfrogs / tuning.iterations:.0f} steps on average"
+        return ""
+
+    def share_with(self, state: State, work_beside: float) -> None:
+        """Sit out enough sweeps that the other updates get a fair share of the work."""
+        self.tuning(state)[h.PERIOD] = min(math.ceil(self.work(state) / (_SHARE * work_beside + 1)), _LONGEST_PERIOD)
+
+    def begin_window(self, state: State, phase: Phase, length: int) -> None:
+        plan, surface = self.plan.record, self.surface(state)
+        tuning = surface.tuning
+        if not tuning.step:
+            self._approach(surface)
+        width = 2 * plan.size + plan.watched_count + 1
+        every = math.ceil(length / max(10, min(_MOST_RECORDED, BUDGET // width)))
+        self._records[id(state)] = records = np.zeros((length // every, width))
+        tuning.records, tuning.every, tuning.capacity, tuning.recorded = records.ctypes.data, every, len(records), 0
+        tuning.iterations = tuning.leapfrogs = tuning.divergences = tuning.dead_ends = 0
+        tuning.finest = _FINEST if phase is Phase.REHEARSAL else 1
+        tuning.depth = 5 if phase is Phase.APPROACH else 7
+        # Rounding to counts costs some acceptance at any step size, and is no sign of a sharp corner.
+        tuning.acceptance = _ACCEPTANCE if tuning.duration and not plan.counts else _NUTS_ACCEPTANCE
+        tuning.averaged, tuning.shortfall = 0, 0
+        tuning.mean_log_step = tuning.anchor = math.log(tuning.step)
+        self.forget(state)
+
+    def _approach(self, surface: Surface) -> None:
+        surface.tuning.step, surface.warps = 0.3, NO_WARPS
+        if self.plan.record.count:
+            surface.fit_locally()
+            for _ in range(3):
+                if not surface.climb(self.held):
+                    break
+                surface.fit_locally()
+
+    def end_window(self, state: State, phase: Phase) -> None:
+        plan, surface = self.plan.record, self.surface(state)
+        tuning = surface.tuning
+        tuning.records = 0
+        tuning.step = math.exp(tuning.mean_log_step)
+        if tuning.dead_ends > _MOST_DIVERGENT * tuning.iterations:  # walls, which no step is fine enough for
+            tuning.finest = 1
+        records = self._records.pop(id(state))[: tuning.recorded]
+        if len(records) < 5 or not plan.count:
             return
-    if -exponential(state) < trial[5 * n] - current[5 * n] < _DIVERGENCE:
-        _adopt(current, trial, n)
+        gain = records[-1, -1] - records[0, -1]  # in log density
+        if phase in (Phase.PATH_LENGTH, Phase.REHEARSAL):
+            self._tune_duration(tuning, records[:, : plan.count])
+        elif self.alone and phase is not Phase.LAST_METRIC and gain > 15 + 6 * math.sqrt(plan.count):
+            self._approach(surface)  # the chain is still on its way, and its draws say nothing of the posterior
+        else:
+            self._tune_metric(surface, records[len(records) // 3 :] if phase is Phase.APPROACH else records, phase)
+        self.forget(state)
 
+    def _tune_metric(self, surface: Surface, records: np.ndarray, phase: Phase) -> None:
+        plan, tuning = self.plan.record, surface.tuning
+        draws, gradients = records[:, : plan.count], records[:, plan.size :][:, : plan.count]
+        unwarp_gradients(surface.warps, draws, gradients)
+        surface.warps = NO_WARPS
+        if self.effects:
+            draws = surface.reparameterise(draws, records[:, 2 * plan.size : -1], search=phase is not Phase.APPROACH)
+            gradients = surface.gradients(draws)
+        usable = np.isfinite(draws).all(axis=1) & np.isfinite(gradients).all(axis=1)
+        if usable.sum() < 3:
+            return
+        draws, gradients = draws[usable], gradients[usable]
+        if phase is not Phase.APPROACH:
+            surface.warps = fit_warps(draws, gradients, plan.counts)
+            apply_warps(surface.warps, draws, gradients)
+        most = _most_directions(plan.count) * (phase is not Phase.APPROACH or len(draws) > 2 * plan.count)
+        surface.metric = metric = estimate_metric(draws, gradients, surface.metric, most, plan.gradient.work)
+        if phase is Phase.APPROACH:
+            tuning.step = max(tuning.step, 0.3 * plan.count**-0.25)
+        elif phase is Phase.LAST_METRIC or tuning.leapfrogs < _EASY_LEAPFROGS * tuning.iterations:
+            widest = math.sqrt((draws.var(axis=0) / metric.marginal_variances()).max()) if self.alone else 1
+            tuning.duration = _TURN * min(max(widest, 1), 2)
 
-@native
-def _tune_step(tuning: Pointer, acceptance: float) -> None:
-    """Dual averaging."""
-    tuning[AVERAGED] += 1
-    t = tuning[AVERAGED]
-    tuning[SHORTFALL] += (tuning[TARGET] - acceptance - tuning[SHORTFALL]) / (t + 10)
-    log_step = min(tuning[ANCHOR] - math.sqrt(t) / 0.1 * tuning[SHORTFALL], math.log(_LARGEST_STEP))
-    tuning[MEAN_LOG_STEP] += (log_step - tuning[MEAN_LOG_STEP]) * t**-0.75
-    tuning[STEP] = math.exp(log_step)
-
-
-@native
-def _record(state: Pointer, plan: Plan) -> None:
-    tuning, n = at(state, plan.tuning), plan.size
-    row = at(doubles(words(tuning)[RECORD]), int(tuning[RECORDED]) * (2 * n + plan.watched_count + 1))
-    for i in range(plan.count):
-        row[i] = state[slots(plan.coordinates)[i]]
-    copy(at(row, n), at(state, plan.work + 2 * n), n)
-    run(state, plan.describe, 0)
-    for i in range(plan.watched_count):
-        row[2 * n + i] = state[slots(plan.watched)[i]]
-    row[2 * n + plan.watched_count] = state[plan.work + 5 * n]
-    tuning[RECORDED] += 1
-
-
-@native
-def update(state: Pointer, address: int) -> None:
-    plan = unpack(address, Plan)
-    n, current, tuning, coordinates = plan.size, at(state, plan.work), at(state, plan.tuning), slots(plan.coordinates)
-    position, noise = at(current, 4 * n), at(current, n)
-    tuning[SAT_OUT] += 1
-    if tuning[SAT_OUT] < tuning[PERIOD]:
-        return
-    tuning[SAT_OUT] = 0
-    if not tuning[IS_CURRENT]:
-        run(state, plan.prelude, 0)
-        run(state, plan.describe, 0)
-        locate(state, plan, position)
-        _evaluate_point(state, plan, current)
-        current[5 * n] += scatter_counts(state, plan, position, at(current, 2 * n))
-        tuning[IS_CURRENT] = tuning[IS_ALONE]
-    if plan.count and uniform(state) < _LEAP_SHARE:
-        _leap(state, plan)
-    for i in range(n):
-        noise[i] = normal(state) if i < plan.count else 0.0
-    _corrected(state, plan, current, noise, MAX_RANK)
-    for i in range(plan.count):
-        current[i] /= state[plan.metric + i]
-    _inverse_mass_times(state, plan, at(current, n), current)
-    step = tuning[STEP] * (0.8 + 0.3 * uniform(state))  # varied, to avoid resonance
-    acceptance = _fixed_path(state, plan, step) if tuning[DURATION] else _no_u_turn(state, plan, step)
-    tuning[ITERATIONS] += 1
-    evaluated, elsewhere = noise, False  # where the density was last evaluated, and whether the chain is not there
-    for i in range(plan.count):
-        evaluated[i] = state[coordinates[i]]
-    place(state, plan, position)
-    for i in range(plan.count):
-        elsewhere |= state[coordinates[i]] != evaluated[i]
-    if elsewhere:
-        run(state, plan.forward, 0)
-    for redraw in range(plan.redraw_count):
-        call(words(plan.redraws)[2 * redraw], state, words(plan.redraws)[2 * redraw + 1])
-    if words(state)[ADAPTING]:
-        _tune_step(tuning, acceptance)
-        if words(tuning)[RECORD] and tuning[RECORDED] < tuning[CAPACITY] and tuning[ITERATIONS] % tuning[EVERY] == 0:
-            _record(state, plan)
+    def _tune_duration(self, tuning: Tuning, draws: np.ndarray) -> None:
+        """Lengthen the paths if some coordinate still remembers its last value, and shorten them if none does."""
+        if not tuning.duration or tuning.every > 1 or not self.alone:  # other updates would get the blame
+            return
+        jumps = np.diff(draws, axis=0)
+        jumps = jumps[jumps[:, 0] != 0]
+        if len(jumps) > 10:
+            chance = math.sqrt(2 * math.log(1 + draws.shape[1]) / len(draws))
+            worst = (1 - (jumps**2).mean(axis=0) / (2 * draws.var(axis=0) + 1e-300)).max() - 0.7 * chance
+            tuning.duration *= np.clip(math.acos(_CORRELATION) / math.acos(np.clip(worst, -1, 0.99)), 0.8, 1.3)

@@ -9,55 +9,48 @@ import numpy as np
 
 from pyjags_lite.native.memory import State
 from pyjags_lite.native.program import entry_point
-from pyjags_lite.native.runtime import Packed
+from pyjags_lite.native.records import Packed
 from pyjags_lite.samplers.gradient import ascent, target
-from pyjags_lite.samplers.gradient import hamiltonian as h
 from pyjags_lite.samplers.gradient.metric import Metric, diagonal
 from pyjags_lite.samplers.gradient.noncentring import Effects, measured_h, retune
-from pyjags_lite.samplers.gradient.warping import FIELDS
+from pyjags_lite.samplers.gradient.warping import FIELDS, Warp
 
 BUDGET = 4_000_000  # numbers that tuning may hold at a time
 _PROBES = 64
 
 
 class Surface:
-    def __init__(self, packed: Packed, effects: list[Effects], state: State) -> None:
+    def __init__(self, packed: Packed[target.Plan], effects: list[Effects], state: State) -> None:
         self._packed, self._effects, self._state = packed, effects, state
-        self._plan: target.Plan = packed.record
-        self._values, self._warps = state.values, state.values[self._plan.warps :]
-        self.tuning = state.values[self._plan.tuning : self._plan.tuning + h.TUNING_SIZE]
+        self._plan, self._values, self.tuning = packed.record, state.values, packed.record.tuning.of(state)
 
     def _metric_parts(self, rank: int) -> tuple[np.ndarray, ...]:
         plan = self._plan
-        factors = self._values[plan.metric + plan.size :]
-        directions = factors[2 * h.MAX_RANK :][: rank * plan.size].reshape(rank, plan.size)
-        return (
-            self._values[plan.metric :][: plan.count],
-            factors[:rank],
-            factors[h.MAX_RANK :][:rank],
-            directions[:, : plan.count],
-        )
+        scale, stretches, root_stretches, directions = (table.of(self._state) for table in plan.metric)
+        directions = directions[: rank * plan.size].reshape(rank, plan.size)
+        return scale[: plan.count], stretches[:rank], root_stretches[:rank], directions[:, : plan.count]
 
     @property
     def metric(self) -> Metric:
-        scale, factors, _, directions = self._metric_parts(int(self.tuning[h.RANK]))
-        return Metric(scale.copy(), factors + 1, directions.copy())
+        scale, stretches, _, directions = self._metric_parts(self.tuning.rank)
+        return Metric(scale.copy(), stretches + 1, directions.copy())
 
     @metric.setter
     def metric(self, metric: Metric) -> None:
-        self.tuning[h.RANK] = rank = len(metric.variances)
+        self.tuning.rank = rank = len(metric.variances)
         new = (metric.scale, metric.variances - 1, metric.variances**-0.5 - 1, metric.directions)
         for part, values in zip(self._metric_parts(rank), new, strict=True):
             part[:] = values
 
     @property
-    def warps(self) -> np.ndarray:
+    def warps(self) -> Warp:
         """While there are any, the metric and gradients are in the warped coordinates."""
-        return self._warps[1 : 1 + FIELDS * int(self._warps[0])].reshape(-1, FIELDS).T.copy()
+        return Warp(*self._plan.warps.of(self._state).reshape(-1, FIELDS)[: self.tuning.warp_count].T.copy())
 
     @warps.setter
-    def warps(self, warps: np.ndarray) -> None:
-        self._warps[0], self._warps[1 : 1 + warps.size] = warps.shape[1], warps.T.ravel()
+    def warps(self, warps: Warp) -> None:
+        self.tuning.warp_count = count = len(warps.coordinate)
+        self._plan.warps.of(self._state).reshape(-1, FIELDS)[:count] = np.transpose(warps)
 
     @property
     def position(self) -> np.ndarray:
@@ -131,13 +124,11 @@ class Surface:
 
     def climb(self, held: np.ndarray) -> bool:
         """Move towards the bulk if the chain is far from it, leaving the ``held`` coordinates as they are."""
-        plan, work = self._plan, np.zeros((ascent.VECTORS + 2, self._plan.size))
-        work[ascent.POSITION, : plan.count], work[ascent.VARIANCE, : plan.count] = (
-            self.position,
-            self.metric.scale**2 * ~held,
-        )
+        count, work = self._plan.count, ascent.new_ascent(self._plan.size)
+        work.position[:count], work.variance[:count] = self.position, self.metric.scale**2 * ~held
+        packed = Packed(work)
         with self._unchanged():
-            entry_point(ascent.climb, 2)(self._state.address, self._packed.address, work.ctypes.data)
-        if far := bool(work[ascent.GAIN, 0] > 30 + 3 * plan.count):
-            self.position = work[ascent.POSITION, : plan.count]
+            entry_point(ascent.climb, 2)(self._state.address, self._packed.address, packed.address)
+        if far := bool(work.gain[0] > 30 + 3 * count):
+            self.position = work.position[:count]
         return far

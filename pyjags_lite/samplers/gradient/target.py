@@ -13,40 +13,96 @@ from typing import NamedTuple
 import numpy as np
 
 from pyjags_lite.native.numba_cache import native, native_inline
-from pyjags_lite.native.runtime import Pointer, Word, adjoints, at, doubles, run, slots, uniform, unpack
-from pyjags_lite.samplers.gradient.warping import COORDINATE, FIELDS, unwarped, warped
+from pyjags_lite.native.program import Program
+from pyjags_lite.native.records import Doubles, Fields, SlotList, Table, unpack_in
+from pyjags_lite.native.runtime import Pointer, adjoints, at, doubles, run, uniform
+from pyjags_lite.samplers.gradient.warping import FIELDS, Warp, unwarped, warped
+from pyjags_lite.samplers.update import Sweep
 
-_STEEPEST = 1.5
+_STEEPEST = 1.5  # below 2, so that a fraction's density stays well above zero
 _FACTORS_TO_A_LOG = 128  # so many cannot underflow
 
 
+class Tuning(Fields):
+    """What a chain has learnt, and what it has counted since the window began."""
+
+    step: float
+    duration: float  # of a path; 0 asks for NUTS
+    depth: int  # how often NUTS may double a path
+    finest: int  # how many times as many steps a path may be given
+    rank: int  # of the metric's correction
+    warp_count: int
+    period: int  # it runs at every so many sweeps
+    sat_out: int
+    is_alone: int  # nothing else moves the chain
+    is_current: int  # the first point is the chain's, with its gradient
+    # Dual averaging of the step:
+    acceptance: float  # the rate aimed at
+    averaged: int
+    shortfall: float
+    mean_log_step: float
+    anchor: float  # the log step that it shrinks towards
+    # Counts:
+    iterations: int
+    leapfrogs: int
+    divergences: int
+    dead_ends: int  # paths that failed in steps of every size
+    # Draws for tuning in Python:
+    records: int  # their address, or 0
+    every: int
+    capacity: int
+    recorded: int
+
+
+class InverseMass(NamedTuple):
+    """D (I + V (L - I) V') D: a scale for each coordinate, and a few corrected directions."""
+
+    scale: Table  # D
+    stretches: Table  # L - 1
+    root_stretches: Table  # L^(-1/2) - 1
+    directions: Table  # the rows of V'
+
+
+class Scratch(NamedTuple):
+    points: Table
+    scaled: Table
+    momentum_sum: Table  # over a NUTS path
+    running_sum: Table  # and with the subtree that is being built
+    checkpoints: Table  # that sum and the velocity, where each open subtree began
+
+
 class Plan(NamedTuple):
-    count: Word
-    plain: Word  # how many of the coordinates, the first, are not rescaled effects
-    counts: Word  # how many of those, the first, are whole numbers
-    limits: Word  # (count, 2)
-    size: Word  # padded
-    coordinates: Word
-    on_log_scale: Word  # 1 or 0 for each
-    log_density: Word
-    prelude: Word
-    forward: Word
-    gradient: Word
-    describe: Word  # a program that computes the watched slots, and the coordinates from the chain's values
-    watched: Word
-    watched_count: Word
-    tuning: Word  # this and the next three are first slots
-    metric: Word  # D, then L - 1 and L^(-1/2) - 1 in MAX_RANK slots each, then the rows of V'
-    warps: Word  # how many there are, then the fields of each
-    work: Word
-    redraws: Word  # the sweep that redraws the nodes that were summed out
-    redraw_count: Word
+    count: int
+    plain: int  # how many of the coordinates, the first, are not rescaled effects
+    counts: int  # how many of those, the first, are whole numbers
+    limits: Doubles  # (count, 2)
+    size: int  # padded
+    coordinates: SlotList
+    on_log_scale: SlotList  # 1 or 0 for each
+    log_density: int  # a slot
+    prelude: Program
+    forward: Program
+    gradient: Program
+    describe: Program  # computes the watched slots, and the coordinates from the chain's values
+    watched: SlotList
+    watched_count: int
+    metric: InverseMass
+    scratch: Scratch
+    tuning: Tuning
+    warps: Table
+    redraws: Sweep  # of the nodes that were summed out
+
+
+@native_inline
+def _warp(plan: Plan, number: int) -> Warp:
+    row = at(plan.warps, FIELDS * number)
+    return Warp(int(row[0]), row[1], row[2], row[3])
 
 
 @native
 def place(state: Pointer, plan: Plan, position: Pointer) -> bool:
     """False, with nothing written, if a count is past its limits."""
-    coordinates, limits = slots(plan.coordinates), doubles(plan.limits)
+    coordinates, limits = plan.coordinates, plan.limits
     for i in range(plan.counts):
         if not limits[2 * i] <= np.rint(position[i]) <= limits[2 * i + 1]:
             return False
@@ -54,9 +110,9 @@ def place(state: Pointer, plan: Plan, position: Pointer) -> bool:
         state[coordinates[i]] = np.rint(position[i]) + 0.0
     for i in range(plan.counts, plan.count):
         state[coordinates[i]] = position[i]
-    for k in range(int(state[plan.warps])):
-        warp = at(state, plan.warps + 1 + k * FIELDS)
-        state[coordinates[int(warp[COORDINATE])]] = unwarped(warp, position[int(warp[COORDINATE])])
+    for k in range(plan.tuning.warp_count):
+        warp = _warp(plan, k)
+        state[coordinates[warp.coordinate]] = unwarped(warp, position[warp.coordinate])
     return True
 
 
@@ -64,10 +120,10 @@ def place(state: Pointer, plan: Plan, position: Pointer) -> bool:
 def locate(state: Pointer, plan: Plan, position: Pointer) -> None:
     """A position that gives the chain's values."""
     for i in range(plan.count):
-        position[i] = state[slots(plan.coordinates)[i]]
-    for k in range(int(state[plan.warps])):
-        warp = at(state, plan.warps + 1 + k * FIELDS)
-        position[int(warp[COORDINATE])] = warped(warp, position[int(warp[COORDINATE])])[0]
+        position[i] = state[plan.coordinates[i]]
+    for k in range(plan.tuning.warp_count):
+        warp = _warp(plan, k)
+        position[warp.coordinate] = warped(warp, position[warp.coordinate])[0]
 
 
 @native_inline
@@ -88,7 +144,7 @@ def scatter_counts(state: Pointer, plan: Plan, position: Pointer, gradient: Poin
 
 @native
 def evaluate(state: Pointer, plan: Plan, position: Pointer, gradient: Pointer) -> float:
-    coordinates, derivatives = slots(plan.coordinates), adjoints(state)
+    coordinates, derivatives = plan.coordinates, adjoints(state)
     if not place(state, plan, position):
         return -math.inf
     state[plan.log_density] = 0
@@ -97,12 +153,12 @@ def evaluate(state: Pointer, plan: Plan, position: Pointer, gradient: Pointer) -
         gradient[i] = derivatives[coordinates[i]]
         derivatives[coordinates[i]] = 0
     log_density, product = state[plan.log_density], 1.0
-    for k in range(plan.counts + int(state[plan.warps])):
+    for k in range(plan.counts + plan.tuning.warp_count):
         if k < plan.counts:
             product *= _tilt(position[k], gradient[k])
         else:
-            warp = at(state, plan.warps + 1 + (k - plan.counts) * FIELDS)
-            i = int(warp[COORDINATE])
+            warp = _warp(plan, k - plan.counts)
+            i = warp.coordinate
             _, slope, bend = warped(warp, state[coordinates[i]])
             gradient[i], product = (gradient[i] - bend) / slope, product / slope
         if (k + 1) % _FACTORS_TO_A_LOG == 0:
@@ -113,7 +169,7 @@ def evaluate(state: Pointer, plan: Plan, position: Pointer, gradient: Pointer) -
 @native
 def gradients(state: Pointer, address: int, rows: int, count: int) -> None:
     """Fill in the second half of each row (position, gradient)."""
-    plan = unpack(address, Plan)
+    plan = unpack_in(state, address, Plan)
     for row in range(count):
         position = at(doubles(rows), 2 * plan.size * row)
         evaluate(state, plan, position, at(position, plan.size))

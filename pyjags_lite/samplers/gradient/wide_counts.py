@@ -6,20 +6,20 @@ shows only in a chain, so a short trial decides.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from pyjags_lite.graph.densities import Free
-from pyjags_lite.graph.joint import Joint
 from pyjags_lite.native.memory import State
 from pyjags_lite.native.numba_cache import native
-from pyjags_lite.native.runtime import Packed, Pointer, Word, call, uniform, unpack, words
-from pyjags_lite.samplers.gradient import hamiltonian
-from pyjags_lite.samplers.gradient.nuts import Nuts, rough_slots
-from pyjags_lite.samplers.update import Sweep, Update
+from pyjags_lite.native.records import Packed, unpack
+from pyjags_lite.native.runtime import Pointer, uniform
+from pyjags_lite.samplers.gibbs import slicing
+from pyjags_lite.samplers.gradient.hamiltonian import rough_slots
+from pyjags_lite.samplers.plan import Plan
+from pyjags_lite.samplers.update import Sweep, Update, run_sweep
 
 TRIAL = 30  # iterations
 _SHARE_SLICED, _MOST_LOST = 0.2, 0.06
@@ -27,16 +27,16 @@ _LEAST_VARIANCE = 2.0
 _MOST_ROUGHNESS = 1.5  # the variance that rounding adds to a path's energy, for each unit of its step and length
 
 
-def candidates(joint: Joint, updates: Sequence[Update]) -> list[Free]:
+def candidates(plan: Plan) -> list[Free]:
     """The counts that are sliced, and that reach the density through smooth formulas.
 
     One that is summed out up to a ceiling gains only if it stays above it, so that counts as its lower limit.
     """
-    sliced = [free for u in updates if u.method == "slice" for free in u.moves if free.limits is not None]
+    sliced = [free for u in plan.gibbs if u.function is slicing.update for free in u.moves if free.limits is not None]
     if not sliced:
         return []
-    rough, floors = rough_slots(joint), np.full((2, joint.graph.space.slots.size), -np.inf)
-    for free, ceilings in updates[-1].summed.ceilings.items() if isinstance(updates[-1], Nuts) else ():
+    rough, floors = rough_slots(plan.joint), np.full((2, plan.joint.graph.space.slots.size), -np.inf)
+    for free, ceilings in plan.summed.ceilings.items():
         floors[0, free.slots] = ceilings
     sliced = [replace(free, limits=np.maximum(free.limits, floors[:, free.slots])) for free in sliced]  # type: ignore[arg-type]
     return [free.take(rows) for free in sliced if len(rows := (~rough[free.slots]).nonzero()[0])]
@@ -53,16 +53,14 @@ def choose(groups: list[Free], trial: np.ndarray) -> list[int]:
     return np.concatenate([free.slots for free in groups])[wide].tolist()
 
 
-def often_lost(updates: list[Update], state: State) -> bool:
+def often_lost(plan: Plan, state: State) -> bool:
     """Whether tuning met walls that the trial did not show, such as a count that cannot be below another."""
-    together = updates[-1]
-    assert isinstance(together, Nuts)
-    tuning = together.surface(state).tuning
-    return bool(tuning[hamiltonian.DIVERGENCES] > _MOST_LOST * tuning[hamiltonian.ITERATIONS])
+    tuning = plan.hamiltonian and plan.hamiltonian.tuning(state)
+    return tuning is not None and bool(tuning.divergences > _MOST_LOST * tuning.iterations)
 
 
 class _Occasional(NamedTuple):
-    sweep: Word  # of one update
+    sweep: Sweep  # of one update
 
 
 def occasional(update: Update) -> Update:
@@ -74,5 +72,4 @@ def occasional(update: Update) -> Update:
 @native
 def _sometimes(state: Pointer, address: int) -> None:
     if uniform(state) < _SHARE_SLICED:
-        sweep = words(unpack(address, _Occasional).sweep)
-        call(sweep[0], state, sweep[1])
+        run_sweep(state, unpack(address, _Occasional).sweep)

@@ -109,11 +109,15 @@ def _affordable_order(squares: Squares, length: float, others: int) -> Eliminati
     return order if order and _work(order) < work else None
 
 
+def candidates(block: Sequence[Free]) -> list[Free]:
+    """Each node's own prior keeps the matrix at full rank, whatever the predictors are."""
+    groups = [free for free in block if free.nodes.distribution.name == "dnorm"]
+    return sorted(groups, key=lambda free: -len(free.slots))[:_MOST_GROUPS]
+
+
 def propose(joint: Joint, block: Sequence[Free], summed: Summed) -> Summed | Declined:
     """``summed`` with the block's jointly normal nodes integrated out as well."""
-    # Each node's own prior keeps the matrix at full rank, whatever the predictors are.
-    groups = [free for free in block if free.nodes.distribution.name == "dnorm"]
-    groups = sorted(groups, key=lambda free: -len(free.slots))[:_MOST_GROUPS]
+    groups = candidates(block)
     length, tied = _longest_chain(joint, groups)
     if length < _SHORTEST_CHAIN:
         return Declined("no effects are tied in a long chain, so rescaling them does as well")

@@ -1,0 +1,63 @@
+"""Which method moves which nodes. The planner's passes build it up, each from the plan that the last one left."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pyjags_lite.graph.densities import Free
+from pyjags_lite.graph.joint import Joint
+from pyjags_lite.samplers.gradient.hamiltonian import Hamiltonian
+from pyjags_lite.samplers.summed import Summed
+from pyjags_lite.samplers.update import Declined, Update
+
+
+class PassedOver(NamedTuple):
+    method: str
+    groups: Sequence[Free]
+    reason: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    joint: Joint
+    left: Sequence[Free]  # what no pass has taken yet
+    summed: Summed  # the density with what is summed or integrated out
+    block: Sequence[Free] = ()  # the continuous nodes that Hamiltonian paths move
+    counts: Sequence[Free] = ()  # and the whole numbers
+    gibbs: Sequence[Update] = ()
+    hamiltonian: Hamiltonian | None = None
+    passed_over: Sequence[PassedOver] = ()
+
+    @property
+    def updates(self) -> list[Update]:
+        """In the order of a sweep."""
+        return [*self.gibbs, self.hamiltonian] if self.hamiltonian else list(self.gibbs)
+
+    def marks(self, groups: Iterable[Free]) -> np.ndarray:
+        marks = np.zeros(self.joint.graph.space.slots.size, bool)
+        for free in groups:
+            marks[free.slots] = True
+        return marks
+
+    def taking(self, groups: Iterable[Free]) -> Plan:
+        """Later passes leave these nodes alone."""
+        return replace(self, left=without(self.left, self.marks(groups)))
+
+    def adding(self, updates: Sequence[Update]) -> Plan:
+        """These updates join the sweep, and later passes leave their nodes alone."""
+        return self.also(updates).taking(free for update in updates for free in update.moves)
+
+    def also(self, updates: Sequence[Update]) -> Plan:
+        """These updates join the sweep, beside whatever else moves their nodes."""
+        return replace(self, gibbs=[*self.gibbs, *updates])
+
+    def declining(self, method: str, groups: Sequence[Free], why: Declined) -> Plan:
+        return replace(self, passed_over=[*self.passed_over, PassedOver(method, groups, why.reason)])
+
+
+def without(groups: Iterable[Free], marks: np.ndarray) -> list[Free]:
+    return [free.take(rows) for free in groups if len(rows := (~marks[free.slots]).nonzero()[0])]
