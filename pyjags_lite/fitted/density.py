@@ -14,7 +14,11 @@ from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.graph.variables import Variable
 from pyjags_lite.native.definitions import Definition
 from pyjags_lite.posterior.fit import Parameters
-from pyjags_lite.samplers.sums import summing
+from pyjags_lite.samplers.marginal import sum_out
+from pyjags_lite.samplers.marginal.circuit.configurations import sum_network
+from pyjags_lite.samplers.marginal.circuit.networks import Entangled
+from pyjags_lite.samplers.marginal.truncation import untruncated
+from pyjags_lite.samplers.summed import Summed
 
 IMPROPER = ("dflat", "car.normal")
 _UNNORMALISED = (*IMPROPER, "drw1")
@@ -28,20 +32,42 @@ def refuse_improper(groups: Iterable[Nodes], consequence: str, families: tuple[s
 
 
 class Density:
-    def __init__(self, joint: Joint) -> None:
+    """``draws`` (draw, coordinate) show how far sums over counts must go."""
+
+    def __init__(self, joint: Joint, draws: np.ndarray) -> None:
         origins = [factor.origin for factor in joint.factors if isinstance(factor.origin, Nodes)]
         refuse_improper(origins, "the marginal likelihood is not defined", _UNNORMALISED)
-        discrete = [free for free in joint.free if free.limits is not None]
-        self._summed = summing.propose(joint, discrete)  # owns the tables that its steps point into
-        gone = joined(free.slots for free in self._summed.free)
-        if left := sorted({free.nodes.variable.name for free in discrete if not np.isin(free.slots, gone).all()}):
-            problem = f"bridge sampling needs continuous parameters, and {listed(left)} cannot be summed out"
-            raise JagsError(problem, cure="Compare the models with loo().")
-        self.continuous = ~np.isin(joint.coordinates, gone)
-        terms = [Definition(joint.graph.space.slots.new(rows), expr) for expr, rows in self._summed.factors]
-        inputs, outputs = joint.coordinates[self.continuous], joined(term.slots for term in terms)
-        self.log_joint = Replay(joint, inputs, outputs, [*self._summed.steps, *terms]).total
+        summed = sum_out(joint, [free for free in joint.free if free.limits is not None])
+        if summed.declined:
+            raise _refusal([free for free, _ in summed.declined], summed.declined[0][1].reason)
+        self.continuous = ~np.isin(joint.coordinates, joined(free.slots for free in summed.free))
+        inputs, few = joint.coordinates[self.continuous], [free for free in summed.free if free not in summed.ceilings]
         self.parameters = _parameters([free for free in joint.free if free.limits is None], inputs)
+
+        def log_joint(counts: list[Free]) -> _LogJoint:
+            whole = sum_network(joint, [*few, *counts], {}, at_any_cost=True) if counts else summed
+            return _LogJoint(joint, inputs, whole)
+
+        try:
+            self.log_joint = untruncated(joint, summed.ceilings, draws, log_joint, self.continuous)
+        except Entangled:
+            raise _refusal(summed.ceilings, "its counts grow too large to sum over") from None
+
+
+class _LogJoint:
+    def __init__(self, joint: Joint, inputs: np.ndarray, summed: Summed) -> None:
+        self._summed = summed  # owns the tables that its steps point into
+        terms = [Definition(joint.graph.space.slots.new(rows), expr) for expr, rows in summed.factors]
+        self._replay = Replay(joint, inputs, joined(term.slots for term in terms), [*summed.steps, *terms])
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        return self._replay.total(points)
+
+
+def _refusal(groups: Iterable[Free], reason: str) -> JagsError:
+    names = list(dict.fromkeys(free.nodes.variable.name for free in groups))
+    problem = f"bridge sampling needs continuous parameters, and {listed(names)} cannot be summed out"
+    return JagsError(problem, cure=f"For {names[0]}, {reason}. Compare the models with loo().")
 
 
 def _parameters(groups: list[Free], coordinates: np.ndarray) -> Parameters:

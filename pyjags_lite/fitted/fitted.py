@@ -182,7 +182,7 @@ class Fitted:
 
     @cached_property
     def _density(self) -> Density:
-        return Density(self._new_joint())
+        return Density(self._new_joint(), self._all.reshape(math.prod(self._all.shape[:2]), self._all.shape[2]))
 
     @cached_property
     def _as_fitted(self) -> AsFitted:

@@ -2,17 +2,51 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property, partial
+
 import numpy as np
 
 from pyjags_lite.errors import listed
 from pyjags_lite.fitted.observations import Observations, Observed
-from pyjags_lite.fitted.replay import Replay, joined
-from pyjags_lite.fitted.summation import find_chains, sole_seed
-from pyjags_lite.graph.densities import Free
+from pyjags_lite.fitted.replay import Replay, joined, positions
+from pyjags_lite.graph.densities import Factor, Free
 from pyjags_lite.graph.joint import Joint
 from pyjags_lite.native.definitions import Definition, restrict
-from pyjags_lite.native.dependencies import Dependencies
+from pyjags_lite.native.dependencies import Adjacency
+from pyjags_lite.native.numba_cache import native
 from pyjags_lite.posterior.fit import LogLikelihood
+from pyjags_lite.samplers.marginal import abundance, sum_out
+from pyjags_lite.samplers.marginal.chains import has_few_values
+from pyjags_lite.samplers.marginal.circuit.networks import Entangled
+from pyjags_lite.samplers.marginal.leave_out import LeaveOut
+from pyjags_lite.samplers.marginal.truncation import untruncated
+from pyjags_lite.samplers.summed import Summed
+
+_NONE, _SEVERAL = -1, -2
+
+
+@native
+def _pass_on(starts: np.ndarray, targets: np.ndarray, label: np.ndarray, stack: np.ndarray, top: int) -> None:
+    while top:
+        top -= 1
+        vertex = stack[top]
+        for edge in range(starts[vertex], starts[vertex + 1]):
+            other = targets[edge]
+            if label[other] != label[vertex] and label[other] != _SEVERAL:
+                label[other] = label[vertex] if label[other] == _NONE else _SEVERAL
+                stack[top] = other
+                top += 1
+
+
+def _reached_by_one(edges: Adjacency, seeds: np.ndarray) -> np.ndarray:
+    """Marks the vertices that exactly one of the seeds leads to."""
+    label, stack = np.full(edges.shape[0], _NONE), np.empty(2 * edges.shape[0], np.int32)  # two changes each
+    label[seeds], stack[: len(seeds)] = np.arange(len(seeds)), seeds
+    _pass_on(edges.indptr, edges.indices, label, stack, len(seeds))
+    return label >= 0
 
 
 def in_order(groups: list[Observations]) -> np.ndarray:
@@ -24,14 +58,17 @@ def in_order(groups: list[Observations]) -> np.ndarray:
 
 class Likelihood:
     def __init__(self, joint: Joint, observed: Observed) -> None:
-        self._joint, self.observed = joint, observed
-        space = joint.graph.space
+        self.observed, space = observed, joint.graph.space
         replaced = np.zeros(space.slots.size, bool)
         replaced[joined(group.replaces for group in observed.groups)] = True
-        terms = [*restrict(joint.factors, ~replaced), *[group.term for group in observed.groups]]
-        space.steps += [Definition(term.slots, term.expr) for term in terms]
-        self._terms = joined(term.slots for term in terms)
-        self._dependencies = Dependencies(joint.inliner.steps_for([self._terms]), space.slots.size)
+        space.steps += [Definition(group.term.slots, group.term.expr) for group in observed.groups]
+        factors = restrict(joint.factors, ~replaced)
+        for group in observed.groups:
+            term, nodes = group.term, group.nodes
+            made = Factor(term.slots, term.expr, subjects=term.slots, origin=nodes, observed=True)
+            factors += [term] if isinstance(term, Factor) else joint.inliner.inline([made])
+        stored = joint.inliner.steps_for([slots for factor in factors for slots in factor.read()])
+        self._sampled, self._joint = joint, replace(joint, factors=factors, stored=stored)
         self._latent: dict[str, list[Free]] = {}
         for free in joint.free:
             if free.nodes.variable.size > 1 and not free.nodes.variable.members:
@@ -41,14 +78,15 @@ class Likelihood:
         groups = self.observed.of(response)
         order, points = in_order(groups), kept.reshape(kept.shape[0] * kept.shape[1], kept.shape[2])
         slots = joined(group.term.slots for group in groups)[order]
-        table = Replay(self._joint, self._joint.coordinates, slots)(points)
-        summed, waiting = [], np.ones(len(slots), bool)
-        for name in [] if conditional else sorted(self._latent):
-            chains = find_chains(self._dependencies, self._latent[name], self._terms)
-            if chains and (chosen := waiting & np.isin(slots, chains.terms)).any():
-                table[:, chosen] = chains.log_likelihood(self._joint, points, slots[chosen])
-                summed.append(name)
-                waiting &= ~chosen
+        table, waiting, summed = np.empty((len(points), len(slots))), np.ones(len(slots), bool), list[Free]()
+        for free, factors, logs in () if conditional else self._marginal(points, slots, waiting):
+            columns = positions(slots, factors)
+            table[:, columns], waiting[columns] = logs, False
+            summed += free
+        if waiting.all():
+            table = Replay(self._joint, self._joint.coordinates, slots)(points)
+        elif waiting.any():
+            table[:, waiting] = Replay(self._joint, self._joint.coordinates, slots[waiting])(points)
         names = [name for group in groups for name in group.names()]
         values = [row for group in groups for row in group.values.T.tolist()]
         return LogLikelihood(
@@ -58,14 +96,45 @@ class Likelihood:
             self._note(response, slots, summed),
         )
 
-    def _note(self, response: str | None, slots: np.ndarray, summed: list[str]) -> str:
-        observation = sole_seed(self._dependencies, slots, upwards=True)
-        held = []
+    @cached_property
+    def _summed(self) -> Summed:
+        return sum_out(self._sampled, [free for free in self._joint.free if free.limits is not None])
+
+    def _marginal(
+        self, points: np.ndarray, slots: np.ndarray, waiting: np.ndarray
+    ) -> Iterator[tuple[list[Free], np.ndarray, np.ndarray]]:
+        """Groups that are summed out, the observations still ``waiting`` that meet them, and their log likelihoods."""
+        joint, bounds, few = self._joint, dict(self._summed.ceilings), []
+        for free in self._summed.free:
+            if free in bounds:
+                continue
+            if has_few_values(free):
+                few.append(free)
+            elif found := abundance.leave_out(joint, free, slots):
+                yield [free], found.factors, Replay(joint, joint.coordinates, found.results, found.steps)(points)
+            else:
+                bounds[free] = free.limits[0]  # type: ignore[index]
+        # A sum that would cost the sampler too much at every gradient is still worth making once for each draw.
+        left = {free for free, _ in self._summed.declined}
+        more = [rest for _, groups in sorted(self._latent.items()) if (rest := [f for f in groups if f in left])]
+        attempts = [([*few, *groups], bounds, False) for groups in more if not bounds]
+        attempts += [(few, bounds, True), (few, {}, True), *[(groups, {}, False) for groups in more]]
+        for groups, counts, any_size in attempts:
+            behind = joint.dependencies.ancestors(slots[waiting])
+            if any(behind[free.slots].any() for free in [*groups, *counts]):
+                with suppress(Entangled):
+                    build = partial(LeaveOut, joint, slots[waiting], any_size, groups)
+                    score = untruncated(joint, counts, points, build)
+                    yield [*groups, *counts], score.factors, score(points)
+
+    def _note(self, response: str | None, slots: np.ndarray, gone: list[Free]) -> str:
+        summed, held = sorted({free.nodes.variable.name for free in gone}), []
+        graph = self._joint.dependencies
+        alone = _reached_by_one(graph.parents, slots)
         for name, groups in sorted(self._latent.items()):
-            nodes = joined(free.slots for free in groups)
-            own = np.count_nonzero(observation[nodes] >= 0) > len(nodes) / 2
-            discrete = groups[0].limits is not None and (sole_seed(self._dependencies, nodes)[slots] >= 0).any()
-            if name not in summed and (own or discrete):
+            nodes = joined(free.slots for free in groups if free not in gone)
+            discrete = groups[0].limits is not None and _reached_by_one(graph.children, nodes)[slots].any()
+            if discrete or np.count_nonzero(alone[nodes]) > len(nodes) / 2:
                 held.append(name)
         sentences = [f"The latent nodes of {listed(summed)} were summed out."] if summed else []
         if len(counted := sorted({group.response.name for group in self.observed.of(response)})) > 1:

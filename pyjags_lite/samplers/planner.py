@@ -11,16 +11,15 @@ from pyjags_lite.graph.densities import Free
 from pyjags_lite.graph.joint import Joint
 from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.native.memory import State
-from pyjags_lite.samplers.circuit import configurations
 from pyjags_lite.samplers.gibbs import conjugate, conjugate_arrays, enumeration, exchange, indicators, slicing
 from pyjags_lite.samplers.gibbs.conditional import shares
 from pyjags_lite.samplers.gibbs.neighbourhood import Neighbourhood
 from pyjags_lite.samplers.gradient import nuts
 from pyjags_lite.samplers.gradient.noncentring import with_barriers
 from pyjags_lite.samplers.gradient.wide_counts import occasional
+from pyjags_lite.samplers.marginal import sum_out
 from pyjags_lite.samplers.normal import normal_block
 from pyjags_lite.samplers.summed import Summed
-from pyjags_lite.samplers.sums import abundance, summing
 from pyjags_lite.samplers.ties import tied_moves
 from pyjags_lite.samplers.update import Declined, Update
 from pyjags_lite.symbolic.batches import number_distinct, split_rows
@@ -111,15 +110,6 @@ def _or_else(offer: Summed | Declined, summed: Summed) -> Summed:
     return summed if isinstance(offer, Declined) else offer
 
 
-def _sum_discrete(joint: Joint, discrete: list[Free], counts: list[Free]) -> Summed:
-    """The simplest sums first. Groups with any of the ``counts`` are left to the Hamiltonian update."""
-    summed = summing.propose(joint, discrete)
-    for free in discrete:
-        summed = _or_else(abundance.propose(joint, free, summed), summed)
-    wide = _marked(joint, counts)
-    return _or_else(configurations.propose(joint, [f for f in discrete if not wide[f.slots].any()], summed), summed)
-
-
 def _neighbours(joint: Joint, groups: Iterable[Free]) -> np.ndarray:
     """Marks what shares a factor with these nodes."""
     return joint.dependencies.ancestors(joint.dependencies.descendants(*[free.slots for free in groups]).nonzero()[0])
@@ -135,7 +125,7 @@ def automatic_updates(joint: Joint, wide_counts: Sequence[int]) -> list[Update]:
     narrow = np.ones(joint.graph.space.slots.size, bool)
     narrow[list(wide_counts)] = False
     counts = _without(discrete, narrow)
-    summed = _sum_discrete(joint, discrete, counts)
+    summed = sum_out(joint, discrete, counts)
     block = _without([free for free in joint.free if free.limits is None], nuts.rough_slots(joint))
     updates: list[Update] = []
     if left := _without(discrete, _marked(joint, [*summed.free, *counts])):

@@ -10,7 +10,7 @@ import numpy as np
 from pyjags_lite.graph.densities import Free
 from pyjags_lite.native.definitions import Step, slots_read
 from pyjags_lite.samplers.gradient.objective import Summand
-from pyjags_lite.samplers.update import Update
+from pyjags_lite.samplers.update import Declined, Update
 from pyjags_lite.symbolic import ops, walk
 
 
@@ -24,6 +24,7 @@ class Summed:
     redraws: list[Update] = field(default_factory=list)
     ceilings: dict[Free, np.ndarray] = field(default_factory=dict)  # of counts that need other moves to pass them
     stale: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # stored slots that are left to the redraw
+    declined: list[tuple[Free, Declined]] = field(default_factory=list)  # why each other discrete group is left
 
 
 def unreachable(steps: Sequence[Step], factors: Sequence[Summand], size: int) -> np.ndarray:

@@ -6,7 +6,7 @@ from sampler_harness import Exact, assert_mean, between, fit
 from scipy import stats
 from scipy.special import expit
 
-from pyjags_lite.samplers.sums import guarded_filtering
+from pyjags_lite.samplers.marginal import guarded_filtering
 
 BINARY, FILTERED = np.arange(2), "forward filtering"
 

@@ -1,4 +1,6 @@
-"""Summing out discrete nodes that form more than chains, and counts up to a ceiling."""
+"""Summing out discrete nodes that form more than chains, and counts up to a bound."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,9 +8,9 @@ from sampler_harness import Calibration, Exact, WrongPosterior, between, columns
 from scipy import stats
 from scipy.special import expit
 
-from pyjags_lite.samplers.circuit import configurations
+from pyjags_lite.samplers.marginal.circuit import configurations
 
-JOINTLY, HELD = "summed out jointly", "summed out jointly; above its ceiling; slice"
+JOINTLY, HELD = "summed out jointly", "summed out jointly; above its truncation bound; slice"
 SWITCHES = "for (j in 1:n) { g[j] ~ dbern(0.5) }  "
 BINARY, CHANCES = np.arange(2), between(0, 1, 60)
 bernoulli, binomial, normal = stats.bernoulli.logpmf, stats.binom.logpmf, stats.norm.logpdf
@@ -103,7 +105,7 @@ EXACT = {
         rescaled,
         JOINTLY,
     ),
-    "count often above its ceiling": Exact(
+    "count often above its bound": Exact(
         "rate ~ dgamma(12, 1)  n ~ dpois(rate)  y ~ dbern(0.5 + 0.4 * step(n - 9))",
         {"y": 1},
         {"rate": between(0, 40), "n": np.arange(80)},
@@ -218,13 +220,13 @@ def test_it_declines(code, data):
     assert JOINTLY not in plan_of(fit(code, data, "auto", n_chains=1))
 
 
-def test_summing_below_the_ceiling_from_above_it_spoils_the_posterior(monkeypatch):
+def test_summing_below_the_bound_from_above_it_spoils_the_posterior(monkeypatch):
     gate = configurations._Summer._gate
 
     def open_gate(self, free, top):
         factor = gate(self, free, top)
-        return configurations.replace(factor, expr=0 * factor.expr)
+        return replace(factor, expr=0 * factor.expr)
 
     monkeypatch.setattr(configurations._Summer, "_gate", open_gate)
     with pytest.raises(WrongPosterior):
-        EXACT["count often above its ceiling"].check("auto")
+        EXACT["count often above its bound"].check("auto")

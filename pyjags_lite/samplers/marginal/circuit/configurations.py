@@ -1,14 +1,13 @@
 """Sums out discrete nodes that form more than chains, where few enough configurations are possible, and redraws them.
 
 That covers a node over many others, as in community occupancy; long memory, as in Jolly-Seber models; and small
-Bayesian networks. It also takes counts that the data suggest are small, up to a ceiling. A count found above its
-ceiling is held where it is, so nothing is truncated, and an update of its own carries it across.
+Bayesian networks. It also takes counts that the data suggest are small, up to a truncation bound. A count found above
+its bound is held where it is, so the posterior is not truncated, and an update of its own carries it across.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -18,45 +17,34 @@ from pyjags_lite.library.workspace import Workspace
 from pyjags_lite.native.definitions import Definition, RoutineCall, restrict
 from pyjags_lite.native.dependencies import schedule
 from pyjags_lite.native.program import Program
-from pyjags_lite.native.runtime import Packed
-from pyjags_lite.samplers.circuit import circuits
-from pyjags_lite.samplers.circuit.ceilings import with_ceilings
-from pyjags_lite.samplers.circuit.lists import spans
-from pyjags_lite.samplers.circuit.networks import Entangled, Network
-from pyjags_lite.samplers.circuit.trees import Tree
-from pyjags_lite.samplers.circuit.trellis import Terms, Trellis
+from pyjags_lite.native.records import Packed, Rows, Table
+from pyjags_lite.samplers.marginal.circuit import circuits
+from pyjags_lite.samplers.marginal.circuit.lists import spans
+from pyjags_lite.samplers.marginal.circuit.networks import Entangled, Network
+from pyjags_lite.samplers.marginal.circuit.trees import Tree
+from pyjags_lite.samplers.marginal.circuit.trellis import LARGEST_BUDGET, Listing, Terms, Trellis
+from pyjags_lite.samplers.marginal.truncation import truncated
 from pyjags_lite.samplers.summed import Summed, unreachable
-from pyjags_lite.samplers.sums.summing import has_few_values
-from pyjags_lite.samplers.update import Declined, Update
-from pyjags_lite.symbolic import Expr, data, load, ops, substitute, take, take_all, walk
+from pyjags_lite.samplers.update import Update
+from pyjags_lite.symbolic import INF, Expr, data, load, ops, substitute, take, take_all, walk
 from pyjags_lite.symbolic.batches import label_leaves, label_rows, representatives, split_rows
 from pyjags_lite.symbolic.terms import ONE, split_terms, unknown_nodes
 
-# Both as multiples of the work of a Gibbs sweep of the same nodes.
-_MOST_WORK = 3  # of a gradient
-_MOST_LISTING = 200
-_MOST_TRIES, _MOST_ROWS = 8, 16  # that are counted for a node in such a sweep
-_LEAST_LISTING, _MOST_LISTED = 2e6, 2e8  # elements computed, however small or large the model
+_MOST_WORK = 3  # of a gradient, in Gibbs sweeps of the same nodes; past that, better mixing does not repay it
+_MOST_STATES = 800  # of one node; a listing that gets so wide is given up early, since it would fail that test
 
 
-def propose(joint: Joint, discrete: Sequence[Free], summed: Summed) -> Summed | Declined:
-    """A replacement for ``summed`` that sums out more of the groups."""
-    if len(summed.free) == len(discrete):
-        return Declined("none is left")
+def out_of_reach(joint: Joint) -> np.ndarray:
+    """Marks what enters a routine or is a candidate of a random subscript, so that no value can be written in."""
     plain = [step for step in joint.stored if isinstance(step, Definition)]
     routines = [step for step in joint.stored if isinstance(step, RoutineCall)]
     exprs = [(step.expr, step.rows) for step in [*plain, *joint.factors]]
-    hidden = joint.dependencies.ancestors(unreachable(routines, exprs, joint.graph.space.slots.size).nonzero()[0])
-    within_reach = [free for free in discrete if not hidden[free.slots].any()]
-    few = [free for free in within_reach if has_few_values(free)]
-    counts = with_ceilings(joint, [free for free in within_reach if free not in few])
-    for ceilings in [counts, {}] if counts else [counts]:
-        if {*few, *ceilings} > set(summed.free):
-            try:
-                return _Summer(joint, few, ceilings).summed
-            except Entangled:
-                continue
-    return Declined("summing them would cost more than it gains")
+    return joint.dependencies.ancestors(unreachable(routines, exprs, joint.graph.space.slots.size).nonzero()[0])
+
+
+def sum_network(joint: Joint, few: Sequence[Free], bounds: dict[Free, np.ndarray], at_any_cost: bool = False) -> Summed:
+    """Sum out all these groups, or raise ``Entangled``."""
+    return _Summer(joint, few, bounds, at_any_cost).summed
 
 
 def _kernel_work(expr: Expr) -> float:
@@ -65,62 +53,54 @@ def _kernel_work(expr: Expr) -> float:
 
 
 def _sweep_work(network: Network) -> float:
-    """That of a Gibbs sweep. A node in very many rows is pinned by them and gains little, so only some count."""
+    """That of a Gibbs sweep. A node in very many rows is pinned by them and gains little, so only 16 count."""
     rows, work = np.zeros((2, len(network.slots)))
     for relation in network.relations:
         uses = np.bincount(relation.nodes[relation.nodes >= 0], minlength=len(rows))
         rows, work = rows + uses, work + uses * _kernel_work(relation.source.expr)
     lower, upper = network.limits
-    tries = np.where(network.is_derived, 2, np.minimum(upper - lower + 1, _MOST_TRIES))
-    return float(tries @ (10 + work * _MOST_ROWS / np.maximum(rows, _MOST_ROWS)))
-
-
-def _are_switches(network: Network) -> bool:
-    """Whether several nodes all meet in one observation, as in variable selection, so that no sum factorises."""
-    return len(network.slots) > 2 and any(
-        np.unique(nodes[nodes[:, 0] >= 0, 0]).size == len(network.slots)
-        for source, _, nodes, _ in network.relations
-        if isinstance(source, Factor) and source.observed
-    )
+    tries = np.where(network.is_derived, 2, np.minimum(upper - lower + 1, 8))  # a slice update tries no more
+    return float(tries @ (10 + work * 16 / np.maximum(rows, 16)))
 
 
 class _Summer:
-    def __init__(self, joint: Joint, few: list[Free], ceilings: dict[Free, np.ndarray]) -> None:
+    def __init__(self, joint: Joint, few: Sequence[Free], bounds: dict[Free, np.ndarray], at_any_cost: bool) -> None:
         self._joint, self._space = joint, Workspace(joint.graph.space.slots)
-        capped = [replace(free, limits=np.array([free.limits[0], top])) for free, top in ceilings.items()]  # type: ignore[index]
-        self._held = np.full(self._space.slots.size, -1)  # for a count's slot, that of what its ceiling stands for
-        gates = [self._gate(free, top) for free, top in ceilings.items()]
-        self._network = network = Network(joint, [*few, *capped], gates)
-        if _are_switches(network):
-            raise Entangled
+        self._held = np.full(self._space.slots.size, -1)  # for a count's slot, that of what its bound stands for
+        gates = [self._gate(free, top) for free, top in bounds.items()]
+        self._network = network = Network(joint, [*few, *truncated(bounds)], gates)
+        if network.are_switches() and not at_any_cost:
+            raise Entangled("the nodes all meet in one observation, so their sum does not factorise")
         self._tree = tree = Tree(network)
         sweep = _sweep_work(network)
-        budget = min(_LEAST_LISTING + _MOST_LISTING * sweep, _MOST_LISTED)
-        self._layers = Trellis(network, tree, self._held[network.slots] >= 0, budget).layers
+        budget = min(2e6 + 200 * sweep, LARGEST_BUDGET / 10)  # listing may cost as much as a short warm-up
+        budget, most_states = (LARGEST_BUDGET, INF) if at_any_cost else (budget, _MOST_STATES)
+        trellis = Trellis(network, tree, budget, most_states, held=self._held[network.slots] >= 0)
+        self._layers = trellis.layers
         self._atoms: list[tuple[Expr, int]] = [(ONE, 1)]
         wiring = self._leaves()
         gate_of = self._wire(wiring)
         roots, uses = np.unique(gate_of[0][tree.place[tree.parent < 0]], return_counts=True)
         circuit = wiring.circuit(roots)
         work = circuits.work(circuit) + sum(2 * _kernel_work(atom) * rows for atom, rows in self._atoms)
-        if work > _MOST_WORK * sweep:
-            raise Entangled
+        if work > _MOST_WORK * sweep and not at_any_cost:
+            raise Entangled("summing it out would cost more than the better mixing gains")
         results = self._call(packed := Packed(circuit))
         reason = "they form a network in which few enough configurations are possible to sum over them all"
-        if ceilings:
-            reason += "; a count above its ceiling is held there"
-        groups, draws = [*few, *ceilings], Packed(self._draws(packed, results[0], gate_of))
+        if bounds:
+            reason += "; a count above its truncation bound is held there"
+        groups, draws = [*few, *bounds], Packed(self._draws(packed, results, gate_of, trellis.listing()))
         self.summed = Summed(
             [*network.rest, (data(uses) * load(results[-len(roots) :]), len(roots))],
             groups,
             self._space.steps,
             [Update("summed out jointly, then redrawn", reason, groups, circuits.redraw, draws)],
-            ceilings,
+            bounds,
             network.stale.nonzero()[0],
         )
 
     def _gate(self, free: Free, top: np.ndarray) -> Factor:
-        """Forbid the lower values to a count that is above its ceiling. A redraw changes nothing that this reads."""
+        """Forbid the lower values to a count that is above its bound. A redraw changes nothing that this reads."""
         count = load(free.slots, free.facts)
         self._held[free.slots] = held = self._space.store(ops.maximum(count, data(top)), len(top))
         allowed = (load(held) <= data(top)) | ~(count < data(top))
@@ -128,8 +108,8 @@ class _Summer:
 
     def _atoms_of(self, terms: Terms) -> Iterator[tuple[Expr, np.ndarray, np.ndarray]]:
         """Write terms as weighted atoms, so that kernels compute only what is not linear, and each such thing once."""
-        relation, known = self._network.relations[terms.relation], ~np.isnan(terms.foreseen)
-        yield ONE, terms.foreseen[known], terms.arcs[known]
+        relation, known = self._network.relations[terms.relation], ~np.isnan(terms.known_logs)
+        yield ONE, terms.known_logs[known], terms.arcs[known]
         if known.all():
             return
         terms = terms.take(~known)
@@ -189,32 +169,30 @@ class _Summer:
         for atom, rows in self._atoms:
             space.define(space.slots.new(rows), atom)
         inputs = space.slots.size - first
-        results = space.slots.new(circuits.FIELDS * packed.record.count + packed.record.root_count)
+        results = space.slots.new(circuits.result_count(packed.record))
         space.steps.append(
             RoutineCall(circuits.ROUTINE, np.array([first]), results[:1], inputs, len(results), packed.address)
         )
         return results
 
-    def _draws(self, circuit: Packed, results: int, gate_of: list[np.ndarray]) -> circuits.Draws:
-        network, tree, layers, slots = self._network, self._tree, self._layers, self._space.slots
+    def _draws(
+        self, circuit: Packed[circuits.Circuit], results: np.ndarray, gate_of: list[np.ndarray], listing: Listing
+    ) -> circuits.Draws:
+        network, tree, slots = self._network, self._tree, self._space.slots
         order = np.argsort(tree.depth, kind="stable")
-        nodes = np.column_stack([network.slots, np.append(np.argsort(order), -1)[tree.parent], tree.place])[order]
-        arcs = np.concatenate([np.bincount(layer.state_of) for layer in layers])
-        states = np.column_stack([np.concatenate(gate_of), arcs.cumsum() - arcs, arcs])
-        firsts = np.cumsum([layer.states for layer in layers])
-        following = [np.arange(firsts[0]), *[first + at.following for first, at in zip(firsts, layers, strict=True)]]
-        children = np.concatenate([tree.child_count[layer.node_of] for layer in layers])
+        parents = np.append(np.argsort(order), -1)[tree.parent]
+        arcs, children = np.bincount(listing.state_of), tree.child_count[listing.node_of]
         stale = schedule(restrict(self._joint.stored, network.stale), slots.size)
         return circuits.Draws(
             circuit=circuit,
-            results=results,
-            count=len(order),
-            nodes=nodes.astype(np.int32),
+            results=Table(int(results[0]), len(results)),
+            node_count=len(order),
+            nodes=Rows(circuits.Node, slot=network.slots[order], parent=parents[order], place=tree.place[order]),
             highest=np.where(network.is_derived, -np.inf, network.limits[1])[order],
-            states=states.astype(np.int32),
-            values=np.concatenate([layer.members[:, 0] for layer in layers]).astype(float),
-            onward=(firsts[0] + children.cumsum() - children).astype(np.int32),
-            following=np.concatenate(following).astype(np.int32),
-            taken=slots.reserve(len(order), 0),
+            states=Rows(circuits.State, gate=np.concatenate(gate_of), first_arc=arcs.cumsum() - arcs, arcs=arcs),
+            values=listing.members[:, 0],
+            onward=len(tree.roots) + children.cumsum() - children,
+            following=np.append(np.arange(len(tree.roots)), listing.following),
+            taken=Table.new(slots, len(order)),
             refresh=Program([step.instruction() for step in stale]),
         )

@@ -1,4 +1,4 @@
-"""What an expression must come to when only some of what it reads is known. NaN stands for what is not."""
+"""Partial evaluation: an expression's value when only some of what it reads is known. NaN stands for the rest."""
 
 from __future__ import annotations
 
@@ -29,7 +29,9 @@ def _result(node: Expr, arguments: list[np.ndarray]) -> np.ndarray:
     return np.where(unknown & (result != 0) if node.op is ops.both else unknown, np.nan, result)
 
 
-def foresee(nodes: Sequence[Expr], rows: np.ndarray, given: Mapping[Expr, np.ndarray], image: np.ndarray) -> np.ndarray:
+def partly_evaluate(
+    nodes: Sequence[Expr], rows: np.ndarray, given: Mapping[Expr, np.ndarray], image: np.ndarray
+) -> np.ndarray:
     """The last node of a ``walk`` in these rows, from the ``given`` loads and the values that the image fixes."""
     found = dict(given)
     with np.errstate(all="ignore"):

@@ -8,27 +8,27 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pyjags_lite.graph.densities import Factor, Free
 from pyjags_lite.graph.joint import Joint
 from pyjags_lite.library.workspace import Workspace, combine
-from pyjags_lite.native.definitions import Routine, RoutineCall
+from pyjags_lite.native.definitions import RoutineCall
 from pyjags_lite.native.memory import CONSTANT_SLOTS
-from pyjags_lite.native.runtime import Packed
+from pyjags_lite.native.records import Packed, Table
+from pyjags_lite.samplers.marginal import filtering, guarded_filtering
 from pyjags_lite.samplers.summed import Summed, unreachable
-from pyjags_lite.samplers.sums import filtering, guarded_filtering, log_filtering
 from pyjags_lite.samplers.update import Update
 from pyjags_lite.symbolic import INF, Expr, Facts, data, load, ops, substitute, take, take_all, total
 from pyjags_lite.symbolic.batches import label_leaves, label_rows, representatives, split_rows
 from pyjags_lite.symbolic.expr import LOAD
 from pyjags_lite.symbolic.terms import split_terms, unknown_nodes
 
-_MOST_VALUES, _MOST_CELLS = 16, 64
-_MOST_INLINED_ROWS = 4
-_DEEPEST_SHARED = 100
+_MOST_VALUES, _MOST_CELLS = 16, 64  # of a node and of two neighbours: each cell is a copy of the factors' code
+_MOST_INLINED_ROWS = 4  # of a term for each node; more are stored and added up, to keep the kernel short
+_DEEPEST_SHARED = 100  # chains are seldom alike further from their ends, and comparing them takes time at each step
 _MOST_PLAIN_FACTORS = 80  # in a chain; with more, its likelihood would too often be summed again in logs
 _WEIGHT = Facts(0, INF, True, True)
 
@@ -240,41 +240,47 @@ class _Summer:
         example, ends, total_links = np.concatenate(examples), len(examples[0]), sum(map(len, examples))
         outputs = space.slots.new(1 + (total_links - ends) * k, None if total_links > ends else 0)
         order = np.argsort(chain_of, kind="stable")
-        drawn = (count, nodes.slots[order].astype(np.int32), link_of[order].astype(np.int32), nodes.limits[0, order])
 
-        def packed(tables: _Tables, beliefs: np.ndarray) -> tuple[Packed, Packed]:
-            belief = np.vstack([tables.own[example[:ends]], beliefs.reshape(-1, k)])
-            parts = (tables.own[example], tables.moves[example], belief, link_of[following[example]])
-            own, moves, belief, later = (np.ascontiguousarray(part, np.int32) for part in parts)
-            work = space.slots.reserve(k, 0)
-            links = Packed(filtering.Links(inputs.start, k, ends, total_links, own, moves, belief, later, work))
-            return links, Packed(filtering.Draws(links, *drawn))
+        def draws(tables: _Tables, beliefs: np.ndarray) -> filtering.Draws:
+            links = filtering.Links(
+                values=k,
+                first=ends,
+                end=total_links,
+                own=tables.own[example],
+                moves=tables.moves[example],
+                belief=np.vstack([tables.own[example[:ends]], beliefs.reshape(-1, k)]),
+                following=link_of[following[example]],
+                work=Table.new(space.slots, k),
+            )
+            slots, lowest = nodes.slots[order], nodes.limits[0, order]
+            return filtering.Draws(links=links, node_count=count, nodes=slots, link_of=link_of[order], lowest=lowest)
 
-        links, draws = packed(stored[0], outputs[1:])
+        first = draws(stored[0], outputs[1:])
         heads, weights = np.unique(link_of[preceding < 0], return_counts=True)
         self.summed.factors += [
-            (data(weights) * self._log_sum(links.record.belief[heads].T), len(heads)),
+            (data(weights) * self._log_sum(first.links.belief[heads].T), len(heads)),
             (space.read(outputs[:1]), 1),
         ]
-        routines: Any = log_filtering if self._in_logs else filtering
-        if len(stored) > 1:
-            log_links, log_draws = packed(stored[1], space.slots.new(len(outputs) - 1, 0))
-            long = heads >= ends
-            starts = (int(long.sum()), heads[long].astype(np.int32), weights[long].astype(float))
-            floor = np.array([guarded_filtering.FLOOR_FOR_EACH_PATH * float(k) ** self._length])
-            guard = guarded_filtering.Guard(
-                links, log_links, draws, log_draws, *starts, floor, space.slots.reserve(1, 0)
-            )
-            routines, links = guarded_filtering, Packed(guard)
-            draws = links
-        method, reason = "summed out, then redrawn", "each has few values and meets no other such node in a factor"
-        if total_links > ends:
-            method = "forward filtering, backward sampling"
-            reason = "they form chains, which are summed out and then redrawn whole"
-            routine = Routine("forward algorithm", routines.sum_chains, routines.sum_chains_back)
-            sizes = (len(inputs), len(outputs), links.address)
-            space.steps.append(RoutineCall(routine, np.array([inputs.start]), outputs[:1], *sizes))
-        self.summed.redraws.append(Update(method, reason, nodes.groups, routines.redraw, draws))
+        if total_links == ends:
+            method, reason = "summed out, then redrawn", "each has few values and meets no other such node in a factor"
+            self.summed.redraws.append(Update(method, reason, nodes.groups, filtering.redraw, Packed(first)))
+            return
+        guard = guarded_filtering.Guard(
+            origin=guarded_filtering.Origin(inputs.start),
+            plain=first,
+            logs=first if self._in_logs else draws(stored[1], space.slots.new(len(outputs) - 1, 0)),
+            only_logs=self._in_logs,
+            head_count=int((heads >= ends).sum()),
+            heads=heads[heads >= ends],
+            weights=weights[heads >= ends],
+            floor=0 if self._in_logs else guarded_filtering.FLOOR_FOR_EACH_PATH * float(k) ** self._length,
+            in_logs=Table.new(space.slots, 1),
+        )
+        sizes = (len(inputs), len(outputs), (plan := Packed(guard)).address)
+        space.steps.append(RoutineCall(guarded_filtering.ROUTINE, np.array([inputs.start]), outputs[:1], *sizes))
+        method = "forward filtering, backward sampling"
+        reason = "they form chains, which are summed out and then redrawn whole"
+        self.summed.redraws.append(Update(method, reason, nodes.groups, guarded_filtering.redraw, plan))
 
     def _log_sum(self, beliefs: np.ndarray) -> Expr:
         if not self._in_logs:

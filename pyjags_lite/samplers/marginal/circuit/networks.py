@@ -20,11 +20,16 @@ from pyjags_lite.symbolic import Expr, substitute, take, walk
 from pyjags_lite.symbolic.batches import label_rows, split_rows
 from pyjags_lite.symbolic.expr import LOAD
 
-_MOST_PARTS, _LARGEST_PART = 200, 400  # that a factor may be cut into; nodes of an expression
+# Writing stored steps into a factor can grow it exponentially, in parts and in nodes of an expression.
+_MOST_PARTS, _LARGEST_PART = 200, 400
+WIDEST_SCOPE = 8  # of a factor in an opaque network, where every configuration of its nodes must be tried
 
 
 class Entangled(Exception):
     """The nodes cannot be summed out at a bearable cost."""
+
+    def __init__(self, reason: str = "it has too many possible configurations with the nodes that it meets") -> None:
+        super().__init__(reason)
 
 
 class Relation(NamedTuple):
@@ -32,7 +37,7 @@ class Relation(NamedTuple):
 
     source: Definition
     reads: list[Expr]  # loads whose every row is a node or is fixed
-    nodes: np.ndarray  # (read, row), with -1 where it is fixed
+    nodes: np.ndarray  # (read, row), with -1 where it is fixed; then any that the row depends on indirectly
     subjects: np.ndarray  # the node that each row is the law or the definition of, or -1
 
     @property
@@ -40,14 +45,32 @@ class Relation(NamedTuple):
         return np.vstack([self.nodes, self.subjects])
 
 
+def _nodes_behind(dependencies: Dependencies, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of a vertex, rising, and the position of one of the slots that it depends on."""
+    children, count = dependencies.children, len(slots)
+    found, room = [slots.astype(np.intp) * count + np.arange(count)], 2 * WIDEST_SCOPE * dependencies.size
+    while len(found[-1]):
+        vertices, nodes = np.divmod(found[-1], count)
+        degrees = children.indptr[vertices + 1] - children.indptr[vertices]
+        if (room := room - degrees.sum()) < 0:
+            raise Entangled
+        found.append(np.unique(children.of(vertices).astype(np.intp) * count + nodes.repeat(degrees)))
+    return np.divmod(np.unique(np.concatenate(found)), count)
+
+
 class Network:
-    def __init__(self, joint: Joint, groups: Sequence[Free], gates: Sequence[Factor] = ()) -> None:
+    """An ``opaque`` one does not look into stored steps: a factor meets whichever nodes it depends on through them."""
+
+    def __init__(
+        self, joint: Joint, groups: Sequence[Free], gates: Sequence[Factor] = (), opaque: bool = False
+    ) -> None:
         self._joint, self.image = joint, joint.graph.space.slots.image
         dependencies, size = joint.dependencies, joint.graph.space.slots.size
         drawn = np.concatenate([free.slots for free in groups])
         stored = joint.is_stored.nonzero()[0]
         self.stale, self._mixed = np.zeros((2, size), bool)  # stored slots that a redraw changes; and others too
-        self.stale[stored] = dependencies.descendants(drawn)[stored]
+        self.stale[stored] = dependencies.descendants(drawn)[stored] & (not opaque)
+        self._behind = _nodes_behind(dependencies, drawn) if opaque else None
         others = dependencies.descendants(np.setdiff1d(joint.coordinates, drawn))
         self._mixed[stored] = self.stale[stored] & others[stored]
         derived = self.stale & ~self._mixed
@@ -84,22 +107,41 @@ class Network:
                 waiting.append(replace(part, expr=substitute([part.expr], {a: self._body(a) for a in mixed})[0]))
             if not waiting:
                 return
-        raise Entangled
+        raise Entangled("it enters a sum or a formula that is too long to write out for each of its values")
 
     def _body(self, leaf: Expr) -> Expr:
         numbers, rows = self._joint.locations[:, leaf.array]
         step = self._joint.stored[numbers[0] - 1]
         if not isinstance(step, Definition) or isinstance(step.level, np.ndarray):  # a routine or a recursion
-            raise Entangled
+            raise Entangled("it enters a recursion together with other unknowns")
         return take(step.expr, rows)
 
     def _reads(self, source: Definition) -> list[Expr]:
         return [leaf for leaf in source.reads() if leaf.op is LOAD and (self._number[leaf.array] >= 0).any()]
 
+    def _indirect(self, source: Definition) -> np.ndarray:
+        """(position, row): the nodes that each row depends on in an opaque network, padded with -1."""
+        if self._behind is None:
+            return np.zeros((0, source.rows), np.intp)
+        vertices, nodes = self._behind
+        first, end = np.searchsorted(vertices, source.slots), np.searchsorted(vertices, source.slots, "right")
+        if (width := (end - first).max()) > WIDEST_SCOPE:
+            raise Entangled
+        places = first + np.arange(width)[:, None]
+        return np.where(places < end, nodes.take(places, mode="clip"), -1)
+
+    def are_switches(self) -> bool:
+        """Whether several nodes all meet in one observation, as in variable selection, so that no sum factorises."""
+        return len(self.slots) > 2 and any(
+            np.unique(nodes[nodes[:, 0] >= 0, 0]).size == len(self.slots)
+            for source, _, nodes, _ in self.relations
+            if isinstance(source, Factor) and source.observed
+        )
+
     def _add(self, source: Definition) -> None:
         reads = self._reads(source)
         foreign = [np.isnan(self.image[leaf.array]) & (self._number[leaf.array] < 0) for leaf in reads]
-        touched = np.zeros(source.rows, bool)
+        touched = self._indirect(source).max(axis=0, initial=-1) >= 0
         for leaf in reads:
             touched |= self._number[leaf.array] >= 0
         for rows in split_rows(*label_rows([touched, *foreign], source.rows)):
@@ -108,7 +150,8 @@ class Network:
                 self.rest.append((part.expr, part.rows))
                 continue
             reads = self._reads(part)
-            nodes = np.array([self._number[leaf.column(part.rows)] for leaf in reads]).reshape(-1, part.rows)
+            nodes = np.array([self._number[leaf.column(part.rows)] for leaf in reads], np.intp)
+            nodes = np.vstack([nodes.reshape(-1, part.rows), self._indirect(part)])
             subjects = self._subject[part.subjects] if isinstance(part, Factor) else self._number[part.slots]
             self.relations.append(Relation(part, reads, nodes, subjects))
 

@@ -10,38 +10,38 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from pyjags_lite.native.numba_cache import native, native_inline
-from pyjags_lite.native.runtime import Pointer, Word, at, doubles, slots, uniform, unpack
+from pyjags_lite.native.records import Doubles, SlotList, Table, unpack_in
+from pyjags_lite.native.runtime import Pointer, at, uniform
 
 
 class Links(NamedTuple):
     """Tables of slots are padded to ``values`` with the slot that holds zero, or its log."""
 
-    origin: Word  # the first slot of the routine's input
-    values: Word
-    first: Word  # the links before this one end their chains, and their belief is their own table
-    count: Word
-    own: Word  # (link, value): the likelihood of the node's own factors
-    moves: Word  # (link, value, next value): that of the factors shared with the next node
-    belief: Word  # (link, value)
-    following: Word  # the next link
-    work: Word  # the first of ``values`` slots
+    values: int
+    first: int  # the links before this one end their chains, and their belief is their own table
+    end: int
+    own: SlotList  # (link, value): the likelihood of the node's own factors
+    moves: SlotList  # (link, value, next value): that of the factors shared with the next node
+    belief: SlotList  # (link, value)
+    following: SlotList  # the next link
+    work: Table  # an entry for each value
 
 
 class Draws(NamedTuple):
-    links: Word
-    count: Word  # of nodes, chain after chain
-    nodes: Word
-    link_of: Word
-    lowest: Word  # value of each node
+    links: Links
+    node_count: int
+    nodes: SlotList  # chain after chain
+    link_of: SlotList
+    lowest: Doubles  # value of each node
 
 
 @native_inline
 def _sum_chains(state: Pointer, links: Links, k: int) -> None:
-    own, belief = slots(links.own), slots(links.belief)
-    for link in range(links.first, links.count):
-        after, result = at(belief, k * slots(links.following)[link]), at(state, belief[link * k])
+    own, belief = links.own, links.belief
+    for link in range(links.first, links.end):
+        after, result = at(belief, k * links.following[link]), at(state, belief[link * k])
         for value in range(k):
-            moves, onward = at(slots(links.moves), (link * k + value) * k), 0.0
+            moves, onward = at(links.moves, (link * k + value) * k), 0.0
             for later in range(k):
                 onward += state[moves[later]] * state[after[later]]
             result[value] = onward * state[own[link * k + value]]
@@ -60,15 +60,15 @@ def sum_chains(state: Pointer, links: Links) -> None:
 
 @native_inline
 def _sum_chains_back(state: Pointer, adjoint: Pointer, links: Links, k: int) -> None:
-    own, belief = slots(links.own), slots(links.belief)
-    for link in range(links.count - 1, links.first - 1, -1):
-        after, weights = at(belief, k * slots(links.following)[link]), at(adjoint, belief[link * k])
+    own, belief = links.own, links.belief
+    for link in range(links.end - 1, links.first - 1, -1):
+        after, weights = at(belief, k * links.following[link]), at(adjoint, belief[link * k])
         for value in range(k):
             weight, weights[value] = weights[value], 0
             passed = weight * state[own[link * k + value]]
             if passed == 0:  # an impossible value has no say, and most tables are sparse
                 continue
-            moves, onward = at(slots(links.moves), (link * k + value) * k), 0.0
+            moves, onward = at(links.moves, (link * k + value) * k), 0.0
             for later in range(k):
                 move, tail = state[moves[later]], state[after[later]]
                 if move != 0:
@@ -90,31 +90,35 @@ def sum_chains_back(state: Pointer, adjoint: Pointer, links: Links) -> None:
 
 @native_inline
 def _redraw(state: Pointer, draws: Draws, links: Links, k: int) -> None:
-    sums, previous, chosen = at(state, links.work), -1, 0
-    for node in range(draws.count):
-        link, total, largest = slots(draws.link_of)[node], 0.0, 0.0
+    sums, previous, chosen = links.work, -1, 0
+    for node in range(draws.node_count):
+        link, total, largest = draws.link_of[node], 0.0, 0.0
         for value in range(k):
-            weight = state[slots(links.belief)[link * k + value]]
+            weight = state[links.belief[link * k + value]]
             if previous >= links.first:
-                weight *= state[slots(links.moves)[(previous * k + chosen) * k + value]]
+                weight *= state[links.moves[(previous * k + chosen) * k + value]]
             sums[value] = total = total + weight
             largest = weight if weight > largest else largest
         threshold, chosen, previous = total * (0.5 if largest == total else uniform(state)), 0, link
         for value in range(k - 1):
             chosen += sums[value] <= threshold
         if not total > 0:
-            chosen = int(state[slots(draws.nodes)[node]] - doubles(draws.lowest)[node])
-        state[slots(draws.nodes)[node]] = doubles(draws.lowest)[node] + chosen
+            chosen = int(state[draws.nodes[node]] - draws.lowest[node])
+        state[draws.nodes[node]] = draws.lowest[node] + chosen
 
 
 @native
-def redraw(state: Pointer, address: int) -> None:
+def draw(state: Pointer, draws: Draws) -> None:
     """Draw each chain from its first node on, given up-to-date beliefs."""
-    draws = unpack(address, Draws)
-    links = unpack(draws.links, Links)
+    links = draws.links
     if links.values == 2:
         _redraw(state, draws, links, 2)
     elif links.values == 3:
         _redraw(state, draws, links, 3)
     else:
         _redraw(state, draws, links, links.values)
+
+
+@native
+def redraw(state: Pointer, address: int) -> None:
+    draw(state, unpack_in(state, address, Draws))

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyjags_lite.samplers.circuit.lists import label_lists, spans
-from pyjags_lite.samplers.circuit.networks import Entangled, Network
+from pyjags_lite.samplers.marginal.circuit.lists import label_lists, spans
+from pyjags_lite.samplers.marginal.circuit.networks import Entangled, Network
 from pyjags_lite.symbolic.batches import label_rows, representatives
 from pyjags_lite.symbolic.expr import leaves
 
-_WIDEST_CONTEXT = 40
+_WIDEST_CONTEXT = 40  # the table of members grows with it, and no wider one has few enough configurations
 
 
 def _eliminate(later: np.ndarray, earlier: np.ndarray, count: int) -> tuple[list[list[int]], np.ndarray]:
@@ -31,7 +31,10 @@ def _eliminate(later: np.ndarray, earlier: np.ndarray, count: int) -> tuple[list
 
 
 class Tree:
-    """Of the components that are alike in every way, only one is ``listed``, and the others follow it."""
+    """Of the components that are alike in every way, only one is ``listed``, and the others follow it.
+
+    Rows of a relation that have equal ``row_kinds`` play the same part in such components.
+    """
 
     def __init__(self, network: Network) -> None:
         rank = network.order()
@@ -59,14 +62,17 @@ class Tree:
         self.place[self.children] = spans(families)[1]
         tops = self.children[: families[0]]
         component = self.place[by_rank[roots]]
-        kinds, distinct = self._kinds(network, component, rank)
+        kinds, distinct, rows = self._kinds(network, component, rank)
         examples = representatives(kinds, distinct)
+        self.row_kinds = [own * distinct + kinds[component[last]] for own, last in zip(rows, self.last, strict=True)]
         self.listed = np.isin(component, examples)
         self.roots = np.sort(tops[examples])
         self.place[tops] = np.searchsorted(self.roots, tops[examples][kinds])
 
-    def _kinds(self, network: Network, component: np.ndarray, rank: np.ndarray) -> tuple[np.ndarray, int]:
-        """Label the components by their nodes and relations, with the nodes numbered within each."""
+    def _kinds(
+        self, network: Network, component: np.ndarray, rank: np.ndarray
+    ) -> tuple[np.ndarray, int, list[np.ndarray]]:
+        """Label the components by their nodes and relations, with the nodes numbered within each; and those rows."""
         local = np.empty(len(rank), np.intp)
         local[np.lexsort([rank, component])] = spans(np.bincount(component))[1]
         labels, count = label_rows([local, *network.limits], len(rank))
@@ -80,7 +86,7 @@ class Tree:
             owners.append(component[last])
             count += distinct
         item, owner = np.concatenate(items), np.concatenate(owners)
-        return label_lists(np.sort(owner * count + item) % count, np.bincount(owner))
+        return *label_lists(np.sort(owner * count + item) % count, np.bincount(owner)), items[1:]
 
     def columns(self, nodes: np.ndarray, others: np.ndarray) -> np.ndarray:
         """Where among the ``members`` of each node another one is."""

@@ -1,1 +1,0 @@
-"""Lone discrete nodes, chains of them and abundances, summed out of the Hamiltonian update."""
