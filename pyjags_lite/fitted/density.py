@@ -20,13 +20,10 @@ from pyjags_lite.samplers.marginal.circuit.networks import Entangled
 from pyjags_lite.samplers.marginal.truncation import untruncated
 from pyjags_lite.samplers.summed import Summed
 
-IMPROPER = ("dflat", "car.normal")
-_UNNORMALISED = (*IMPROPER, "drw1")
 
-
-def refuse_improper(groups: Iterable[Nodes], consequence: str, families: tuple[str, ...] = IMPROPER) -> None:
+def refuse_improper(groups: Iterable[Nodes], consequence: str, normalised: bool = False) -> None:
     for nodes in groups:
-        if nodes.distribution.name in families:
+        if not nodes.distribution.proper or (normalised and not nodes.distribution.normalised):
             problem = f"{nodes.variable.name} has the improper prior {nodes.distribution.name}, so {consequence}"
             raise JagsError(problem, cure="Give it a proper prior that covers its plausible values.")
 
@@ -36,7 +33,7 @@ class Density:
 
     def __init__(self, joint: Joint, draws: np.ndarray) -> None:
         origins = [factor.origin for factor in joint.factors if isinstance(factor.origin, Nodes)]
-        refuse_improper(origins, "the marginal likelihood is not defined", _UNNORMALISED)
+        refuse_improper(origins, "the marginal likelihood is not defined", normalised=True)
         summed = sum_out(joint, [free for free in joint.free if free.limits is not None])
         if summed.declined:
             raise _refusal([free for free, _ in summed.declined], summed.declined[0][1].reason)
@@ -77,7 +74,7 @@ def _parameters(groups: list[Free], coordinates: np.ndarray) -> Parameters:
         nodes, variable = free.nodes, free.nodes.variable
         _, columns = variables.setdefault(variable, (nodes.distribution.name, np.full(variable.size, -1)))
         columns[free.elements - variable.first] = positions(coordinates, free.slots)
-        if nodes.distribution.name == "ddirch" and len(free.slots) == nodes.slots.size - nodes.count:
+        if nodes.distribution.simplex and len(free.slots) == nodes.slots.size - nodes.count:
             columns[nodes.slots[-1] - variable.first] = size + np.arange(nodes.count)
             simplexes.append(columns[nodes.slots.T - variable.first])
             size += nodes.count

@@ -116,7 +116,9 @@ class Likelihood:
                 bounds[free] = free.limits[0]  # type: ignore[index]
         # A sum that would cost the sampler too much at every gradient is still worth making once for each draw.
         left = {free for free, _ in self._summed.declined}
-        more = [rest for _, groups in sorted(self._latent.items()) if (rest := [f for f in groups if f in left])]
+        behind = joint.dependencies.ancestors(slots)
+        more = [[free for free in groups if free in left] for _, groups in sorted(self._latent.items())]
+        more = [groups for groups in more if any(behind[free.slots].any() for free in groups)]
         attempts = [([*few, *groups], bounds, False) for groups in more if not bounds]
         attempts += [(few, bounds, True), (few, {}, True), *[(groups, {}, False) for groups in more]]
         for groups, counts, any_size in attempts:

@@ -203,7 +203,7 @@ def dunif(a: Expr, b: Expr) -> Law:
     )
 
 
-@distribution()
+@distribution(proper=False)
 def dflat() -> Law:
     """WinBUGS's improper flat prior on the real line, which cannot be drawn from."""
     return Law(valid=1, log_density=lambda x: as_expr(0), draw=lambda: as_expr(NAN), typical=0)

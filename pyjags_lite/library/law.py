@@ -78,6 +78,9 @@ class Distribution:
     aliases: tuple[str, ...]
     arrays: tuple[str, ...] = ()  # the parameters that are tensors; the others are scalar expressions
     multivariate: bool = False  # the law is an ArrayLaw
+    proper: bool = True  # its density has a finite integral
+    normalised: bool = True  # that integral is 1 in the samplers' coordinates
+    simplex: bool = False  # its values are proportions that add up to 1
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
@@ -115,11 +118,12 @@ def distribution(
     aliases: tuple[str, ...] = (),
     arrays: tuple[str, ...] = (),
     multivariate: bool = False,
+    **traits: bool,
 ) -> Callable[[LawMaker], LawMaker]:
     """Register a function from parameters to a ``Law`` as a distribution of the model language."""
 
     def register(law: LawMaker) -> LawMaker:
-        entry = Distribution(name or law.__name__, law, discrete, counts, aliases, arrays, multivariate)
+        entry = Distribution(name or law.__name__, law, discrete, counts, aliases, arrays, multivariate, **traits)
         DISTRIBUTIONS.update(dict.fromkeys([entry.name, *aliases], entry))
         return law
 

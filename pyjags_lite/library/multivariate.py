@@ -103,7 +103,7 @@ def _stick_breaking(alpha: Tensor) -> Chart:
     return Chart(free, value, coordinates)
 
 
-@distribution(aliases=("ddirich",), arrays=("alpha",), multivariate=True)
+@distribution(aliases=("ddirich",), arrays=("alpha",), multivariate=True, simplex=True)
 def ddirch(alpha: Tensor) -> ArrayLaw:
     """Dirichlet; an element whose alpha is 0 is fixed at 0."""
     alpha = alpha.flat()
@@ -242,7 +242,7 @@ def _fixed(tensor: Tensor, role: str) -> np.ndarray:
     return values[:, 0]
 
 
-@distribution(arrays=("times",), multivariate=True)
+@distribution(arrays=("times",), multivariate=True, normalised=False)
 def drw1(tau: Expr, times: Tensor) -> ArrayLaw:
     """A first-order random walk that sums to zero, at times that rise in steps of 1."""
     n = times.size
@@ -257,7 +257,7 @@ def drw1(tau: Expr, times: Tensor) -> ArrayLaw:
     return replace(law, draw=draw)
 
 
-@distribution("car.normal", arrays=("neighbours", "weights", "counts"), multivariate=True)
+@distribution("car.normal", arrays=("neighbours", "weights", "counts"), multivariate=True, proper=False)
 def car_normal(neighbours: Tensor, weights: Tensor, counts: Tensor, tau: Expr) -> ArrayLaw:
     """WinBUGS's intrinsic conditional autoregression, summing to zero."""
     from scipy.sparse import coo_array

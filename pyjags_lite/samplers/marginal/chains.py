@@ -28,7 +28,6 @@ from pyjags_lite.symbolic.terms import split_terms, unknown_nodes
 
 _MOST_VALUES, _MOST_CELLS = 16, 64  # of a node and of two neighbours: each cell is a copy of the factors' code
 _MOST_INLINED_ROWS = 4  # of a term for each node; more are stored and added up, to keep the kernel short
-_DEEPEST_SHARED = 100  # chains are seldom alike further from their ends, and comparing them takes time at each step
 _MOST_PLAIN_FACTORS = 80  # in a chain; with more, its likelihood would too often be summed again in logs
 _WEIGHT = Facts(0, INF, True, True)
 
@@ -222,9 +221,7 @@ class _Summer:
         while len(layer):
             if examples:
                 chain_of[layer] = chain_of[following[layer]]
-            labels, distinct = np.arange(len(layer)), len(layer)
-            if len(examples) < _DEEPEST_SHARED:
-                labels, distinct = label_rows([kind[layer], link_of[following[layer]]], len(layer))
+            labels, distinct = label_rows([kind[layer], link_of[following[layer]]], len(layer))
             link_of[layer], count = count + labels, count + distinct
             examples.append(layer[representatives(labels, distinct)])
             layer = preceding[layer][preceding[layer] >= 0]

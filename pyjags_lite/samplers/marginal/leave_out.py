@@ -1,7 +1,7 @@
 """Each observation's likelihood given the others, with a network of discrete nodes summed out.
 
 It is the sum over the network with the observation's factor, over that sum without it. One pass up the elimination
-tree and one down give every such ratio (Baker's inside-outside algorithm).
+tree and one down give every such ratio (the inside-outside algorithm).
 
 A factor of zero cannot be divided out again. So it counts as an infinitesimal, a *fault*, and every weight is a number
 of faults with a log. In a sum, only the terms with the fewest faults matter.
@@ -17,8 +17,8 @@ import numpy as np
 
 from pyjags_lite.graph.densities import Factor, Free
 from pyjags_lite.graph.joint import Joint
-from pyjags_lite.native.definitions import Definition, restrict
-from pyjags_lite.native.dependencies import Dependencies, schedule
+from pyjags_lite.native.definitions import Definition
+from pyjags_lite.native.dependencies import Dependencies
 from pyjags_lite.native.memory import State
 from pyjags_lite.native.numba_cache import native, native_inline
 from pyjags_lite.native.program import Program
@@ -41,8 +41,8 @@ class _Arc(NamedTuple):
 
 
 class _Plan(NamedTuple):
-    prelude: Program  # what the nodes do not affect
-    program: Program
+    program: Program  # see _program
+    stages: int
     trials: int
     node_count: int
     nodes: SlotList
@@ -93,10 +93,31 @@ def _trials(network: Network, tree: Tree, listing: Listing) -> tuple[np.ndarray,
         need, known = needs[label], trials[: used + 1]
         trial = trial_of[label] = ((known == need) | np.isinf(known) | np.isinf(need)).all(axis=1).argmax()
         trials[trial], used = np.minimum(trials[trial], need), max(used, trial + 1)
+    trial_of = np.argsort(np.argsort(-np.bincount(trial_of[labels]), kind="stable"))[trial_of]  # the most used first
     table = np.zeros((used, len(network.slots)))
     table[:, members] = values  # any possible value, where no arc asks for one
     table[trial_of[labels[arcs]], members] = values
     return table, trial_of[labels]
+
+
+def _program(joint: Joint, network: Network, terms: list[Definition], last_trial: np.ndarray) -> Program:
+    """Stages for what the nodes do not affect, for the steps that they do, and then for the terms.
+
+    Most counts need far fewer trials than the largest, so terms go in stages by the binary digits of their last trial.
+    """
+    size = joint.graph.space.slots.size
+    steps = joint.inliner.steps_for([slots for term in terms for slots in term.read()], _marks(network.slots, size))
+    moving = Dependencies(steps, size).descendants(network.slots)
+    stages = np.split(2 + np.frexp(last_trial)[1], np.cumsum([term.rows for term in terms[:-1]], dtype=np.intp))
+    instructions = [step.instruction(moving[step.slots].astype(np.intp)) for step in steps]
+    instructions += [term.instruction(stage) for term, stage in zip(terms, stages, strict=True)]
+    return Program(instructions, 3 + int(last_trial.max()).bit_length())
+
+
+def _marks(slots: np.ndarray, size: int) -> np.ndarray:
+    marks = np.zeros(size, bool)
+    marks[slots] = True
+    return marks
 
 
 class LeaveOut:
@@ -106,7 +127,7 @@ class LeaveOut:
         self, joint: Joint, observations: np.ndarray, any_size: bool, few: list[Free], counts: list[Free]
     ) -> None:
         slots = joint.graph.space.slots
-        spared = np.isin(np.arange(slots.size), observations)
+        spared = _marks(observations, slots.size)
         network, tree, listing = _listed(joint, [*few, *counts], spared, any_size)
         terms, found, count = list[Definition](), [], 0
         for (source, *_), last, kinds in zip(network.relations, tree.last, tree.row_kinds, strict=True):
@@ -126,13 +147,10 @@ class LeaveOut:
             listing.state_of[-1] + 1,
         )
         terms = [Definition(slots.new(term.rows), term.expr) for term in terms]  # dense, unlike the factors' own
-        steps = joint.inliner.steps_for(
-            [read for t in terms for read in t.read()], np.isin(np.arange(slots.size), network.slots)
-        )
-        steps = schedule([*steps, *terms], slots.size)
-        moving = Dependencies(steps, slots.size).descendants(network.slots)
-        prelude, program = (Program([s.instruction() for s in restrict(steps, rows)]) for rows in (~moving, moving))
         values, trial_of = _trials(network, tree, listing)
+        needed = np.zeros(len(network.slots), np.intp)  # the last trial that each node's terms are needed in
+        np.maximum.at(needed, listing.node_of, trial_of)
+        program = _program(joint, network, terms, needed[owners])
         first, children = np.searchsorted(owners[order], listing.node_of), tree.child_count[listing.node_of]
         arcs = Rows(
             _Arc,
@@ -146,7 +164,7 @@ class LeaveOut:
             end_of_children=children.cumsum(),
         )
         plan = _Plan(
-            prelude=prelude,
+            stages=program.stages,
             program=program,
             trials=len(values),
             node_count=int(tree.listed.sum()),
@@ -202,12 +220,16 @@ def _clear(sums: np.ndarray) -> None:
 
 @native_inline
 def _tabulate(state: Pointer, plan: _Plan) -> None:
-    run(state, plan.prelude, 0)
+    run(state, plan.program, 0)
+    digits = 0
     for trial in range(plan.trials):
+        digits += trial >> digits
         values, cells = at(plan.values, trial * plan.node_count), at(plan.cells, trial * plan.term_count)
         for node in range(plan.node_count):
             state[plan.nodes[node]] = values[node]
-        run(state, plan.program, 0)
+        run(state, plan.program, 1)
+        for stage in range(2 + digits, plan.stages):
+            run(state, plan.program, stage)
         for term in range(plan.term_count):
             cells[term] = state[plan.terms[term]]
 

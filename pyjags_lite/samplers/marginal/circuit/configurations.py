@@ -26,12 +26,11 @@ from pyjags_lite.samplers.marginal.circuit.trellis import LARGEST_BUDGET, Listin
 from pyjags_lite.samplers.marginal.truncation import truncated
 from pyjags_lite.samplers.summed import Summed, unreachable
 from pyjags_lite.samplers.update import Update
-from pyjags_lite.symbolic import INF, Expr, data, load, ops, substitute, take, take_all, walk
+from pyjags_lite.symbolic import Expr, data, load, ops, substitute, take, take_all, walk
 from pyjags_lite.symbolic.batches import label_leaves, label_rows, representatives, split_rows
 from pyjags_lite.symbolic.terms import ONE, split_terms, unknown_nodes
 
 _MOST_WORK = 3  # of a gradient, in Gibbs sweeps of the same nodes; past that, better mixing does not repay it
-_MOST_STATES = 800  # of one node; a listing that gets so wide is given up early, since it would fail that test
 
 
 def out_of_reach(joint: Joint) -> np.ndarray:
@@ -74,8 +73,7 @@ class _Summer:
         self._tree = tree = Tree(network)
         sweep = _sweep_work(network)
         budget = min(2e6 + 200 * sweep, LARGEST_BUDGET / 10)  # listing may cost as much as a short warm-up
-        budget, most_states = (LARGEST_BUDGET, INF) if at_any_cost else (budget, _MOST_STATES)
-        trellis = Trellis(network, tree, budget, most_states, held=self._held[network.slots] >= 0)
+        trellis = Trellis(network, tree, LARGEST_BUDGET if at_any_cost else budget, held=self._held[network.slots] >= 0)
         self._layers = trellis.layers
         self._atoms: list[tuple[Expr, int]] = [(ONE, 1)]
         wiring = self._leaves()

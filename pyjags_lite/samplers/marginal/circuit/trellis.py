@@ -92,12 +92,11 @@ class Trellis:
         network: Network,
         tree: Tree,
         budget: float,
-        most_states: float = INF,
         held: np.ndarray | None = None,
         spared: np.ndarray | None = None,
     ) -> None:
         self._network, self._tree, self._image, self._budget = network, tree, network.image, budget
-        self._most_states, self._spared = most_states, spared
+        self._spared = spared
         self._held = np.zeros(len(network.slots), bool) if held is None else held
         self._walks = [walk([relation.source.expr]) for relation in network.relations]
         self._columns = [tree.columns(last, r.nodes) for last, r in zip(tree.last, network.relations, strict=True)]
@@ -183,8 +182,6 @@ class Trellis:
             return nodes, contexts, nodes
         labels, count = label_rows([nodes, *contexts.T[contexts.any(axis=0)]], len(nodes))
         chosen = representatives(labels, count)
-        if np.bincount(nodes[chosen]).max() > self._most_states:
-            raise Entangled
         order = np.argsort(nodes[chosen], kind="stable")
         layer.following = np.argsort(order)[labels]
         faults = np.ones(count, np.intp)
