@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 import pytest
 from scipy import stats
-from scipy.special import logsumexp
+from scipy.special import expit, logsumexp
 
 from pyjags_lite import JagsError, jags_model
 
@@ -100,8 +100,9 @@ def many_states(p):
 
 
 def many_classes(p):
-    for i, seen in enumerate([3, 40], 1):
-        yield np.full(150, 1 / 150), {f"y[{i}]": normal(seen, p * np.arange(1, 151))}
+    w, z = np.indices((2, 100)).reshape(2, -1)
+    for i, seen in enumerate([0.5, 40], 1):
+        yield bernoulli(w, 0.7) / 100, {f"y[{i}]": normal(seen, p * w * (z + 1))}
 
 
 def covariances(p):
@@ -139,8 +140,11 @@ CASES = {
         many_states,
         bridged=False,
     ),
-    "many classes": Enumerated(
-        "for (i in 1:2) { z[i] ~ dcat(rep(1, 150))  y[i] ~ dnorm(p * z[i], 1) }", [3, 40], many_classes, bridged=False
+    "many classes and an indicator": Enumerated(
+        "for (i in 1:2) { w[i] ~ dbern(0.7)  z[i] ~ dcat(rep(1, 100))  y[i] ~ dnorm(p * w[i] * z[i], 1) }",
+        [0.5, 40],
+        many_classes,
+        bridged=False,
     ),
     "classes that choose a covariance": Enumerated(
         """for (k in 1:2) { for (a in 1:5) { for (b in 1:5) { s[a, b, k] <- p * k * (a == b) + 0.5 } } }
@@ -162,6 +166,11 @@ def check_loo(case):
 
 
 def check_marginal_likelihood(case):
+    fit = case.samples().fit
+    points = np.sort(fit.unconstrained_draws()[0], axis=0)[::250]
+    p = expit(points[:, 0])
+    exact = [case.log_evidence(one) for one in p] + stats.beta.logpdf(p, 3, 3) + np.log(p * (1 - p))
+    np.testing.assert_allclose(fit.log_joint(points), exact, rtol=0, atol=1e-6)  # which a truncated tail would fail
     grid = (np.arange(300) + 0.5) / 300
     with np.errstate(divide="ignore"):
         exact = logsumexp([case.log_evidence(p) for p in grid] + stats.beta.logpdf(grid, 3, 3)) - np.log(300)
