@@ -90,11 +90,11 @@ class Fields:
     """A slot of each chain's state for each annotation of a subclass, which is ``float`` or ``int``."""
 
     def __init__(self, slots: Slots) -> None:
-        self._kind: type = type(self)
-        self._table = Table.new(slots, len(_annotations(self._kind)))
+        kind: type = type(self)
+        self._table, self._dtype = Table.new(slots, len(_annotations(kind))), _dtype(kind)
 
     def of(self, state: State) -> Self:
-        return self._table.of(state).view(_dtype(self._kind)).view(np.recarray)[0]
+        return self._table.of(state).view(self._dtype).view(np.recarray)[0]
 
 
 @cache
