@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,7 +20,6 @@ from pyjags_lite.native.memory import ADJOINTS, CHAIN_GENERATOR, CHAIN_STREAM
 from pyjags_lite.native.numba_cache import address_of, native
 
 Pointer: TypeAlias = Any
-Word: TypeAlias = Any  # a field of a plan: a number, an array or a program, which native code sees as one integer
 DOUBLES = types.CPointer(types.float64)
 
 
@@ -63,48 +61,9 @@ def call(_: Any, address: Any, *arguments: Any) -> Any:
     return types.void(types.int64, types.StarArgTuple.from_types(arguments)), generate
 
 
-@intrinsic
-def unpack(_: Any, address: Any, record: Any) -> Any:
-    """Read the named tuple of integers that ``Packed`` laid out at an address."""
-    result = types.NamedUniTuple(types.int64, len(record.instance_class._fields), record.instance_class)
-
-    def generate(context: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        return builder.load(builder.inttoptr(arguments[0], context.get_value_type(result).as_pointer()))
-
-    return result(types.int64, record), generate
-
-
-class Packed:
-    """A named tuple as consecutive words: arrays and programs by their addresses, and kept alive."""
-
-    def __init__(self, record: Any) -> None:
-        self.record = record
-
-    @property
-    def work(self) -> float:
-        """That of running each of its programs once."""
-        return sum(getattr(field, "work", 0) for field in self.record if not isinstance(field, int))
-
-    @cached_property
-    def _words(self) -> np.ndarray:
-        return np.array([_word(field) for field in self.record], np.int64)
-
-    @cached_property
-    def address(self) -> int:
-        """Asking compiles the programs, so ask late: kernels that wait together share a module."""
-        return self._words.ctypes.data
-
-
 def sampler_address(function: Any) -> int:
     """The entry point of a ``native`` function of a state and a plan."""
     return address_of(function, DOUBLES, types.int64)
-
-
-def _word(field: Any) -> int:
-    if isinstance(field, np.ndarray):
-        assert field.flags.c_contiguous
-        return field.ctypes.data
-    return int(getattr(field, "address", field))
 
 
 @native

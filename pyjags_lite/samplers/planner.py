@@ -16,6 +16,7 @@ from pyjags_lite.samplers.gibbs.neighbourhood import Neighbourhood
 from pyjags_lite.samplers.gradient import hamiltonian
 from pyjags_lite.samplers.gradient.noncentring import with_barriers
 from pyjags_lite.samplers.gradient.wide_counts import occasional
+from pyjags_lite.samplers.marginal import sum_out
 from pyjags_lite.samplers.normal import normal_block
 from pyjags_lite.samplers.plan import Plan, without
 from pyjags_lite.samplers.summed import Summed
@@ -86,7 +87,7 @@ def _move_tied(plan: Plan) -> Plan:
 
 
 def _update_singly(plan: Plan) -> Plan:
-    return plan.adding(gibbs_updates(plan.joint, [*plan.left, *plan.summed.ceilings]))
+    return replace(plan.also(gibbs_updates(plan.joint, [*plan.left, *plan.summed.ceilings])), left=[])
 
 
 def _exchange(plan: Plan) -> Plan:
@@ -134,7 +135,6 @@ def _blank(joint: Joint) -> Plan:
 def _through(passes: Iterable[Pass], plan: Plan) -> Plan:
     for one in passes:
         plan = one(plan)
-    assert not plan.left
     return plan
 
 

@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import expit
 
 from pyjags_lite.samplers.gradient.warping import NO_WARPS
-from pyjags_lite.samplers.sums import guarded_filtering
+from pyjags_lite.samplers.marginal import guarded_filtering
 
 BINARY, FILTERED = np.arange(2), "forward filtering"
 

@@ -72,7 +72,7 @@ def climb(state: Pointer, address: int, work_address: int) -> None:
     for _ in range(_MOST_ITERATIONS):
         _find_direction(work, n, pairs)
         slope, step, reached = dot(gradient, direction, n), 1.0, -math.inf
-        for i in range(plan.count):  # a long move could land on a plateau, such as a precision of nearly zero
+        for i in range(plan.dimension):  # a long move could land on a plateau, such as a precision of nearly zero
             step = min(step, (_LONGEST_MOVE + abs(position[i]) + plan.metric.scale[i]) / abs(direction[i]))
         for _ in range(40):
             copy(trial, position, n)
@@ -90,7 +90,7 @@ def climb(state: Pointer, address: int, work_address: int) -> None:
             copy(change, gradient, n)
             add_scaled(change, -1.0, trial_gradient, n)
             pairs += 1
-        calm = calm + 1 if reached - height < 0.3 + plan.count / 20 else 0
+        calm = calm + 1 if reached - height < 0.3 + plan.dimension / 20 else 0
         copy(position, trial, n)
         copy(gradient, trial_gradient, n)
         work.gain[0] += reached - height

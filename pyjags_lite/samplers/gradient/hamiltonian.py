@@ -77,7 +77,7 @@ def propose(joint: Joint, block: Sequence[Free], counts: Sequence[Free], summed:
     size, watched = padded(len(coordinates)), _flat(group.watched for group in effects)
     slots.reserve(-slots.size % BLOCK)  # so that the vectors are aligned
     plan = Plan(
-        count=len(coordinates),
+        dimension=len(coordinates),
         plain=len(plain),
         counts=len(limits),
         limits=limits,
@@ -189,7 +189,7 @@ class Hamiltonian(Update):
 
     def share_with(self, state: State, work_beside: float) -> None:
         """Sit out enough sweeps that the other updates get a fair share of the work."""
-        self.tuning(state)[h.PERIOD] = min(math.ceil(self.work(state) / (_SHARE * work_beside + 1)), _LONGEST_PERIOD)
+        self.tuning(state).period = min(math.ceil(self.work(state) / (_SHARE * work_beside + 1)), _LONGEST_PERIOD)
 
     def begin_window(self, state: State, phase: Phase, length: int) -> None:
         plan, surface = self.plan.record, self.surface(state)
@@ -211,7 +211,7 @@ class Hamiltonian(Update):
 
     def _approach(self, surface: Surface) -> None:
         surface.tuning.step, surface.warps = 0.3, NO_WARPS
-        if self.plan.record.count:
+        if self.plan.record.dimension:
             surface.fit_locally()
             for _ in range(3):
                 if not surface.climb(self.held):
@@ -226,12 +226,12 @@ class Hamiltonian(Update):
         if tuning.dead_ends > _MOST_DIVERGENT * tuning.iterations:  # walls, which no step is fine enough for
             tuning.finest = 1
         records = self._records.pop(id(state))[: tuning.recorded]
-        if len(records) < 5 or not plan.count:
+        if len(records) < 5 or not plan.dimension:
             return
         gain = records[-1, -1] - records[0, -1]  # in log density
         if phase in (Phase.PATH_LENGTH, Phase.REHEARSAL):
-            self._tune_duration(tuning, records[:, : plan.count])
-        elif self.alone and phase is not Phase.LAST_METRIC and gain > 15 + 6 * math.sqrt(plan.count):
+            self._tune_duration(tuning, records[:, : plan.dimension])
+        elif self.alone and phase is not Phase.LAST_METRIC and gain > 15 + 6 * math.sqrt(plan.dimension):
             self._approach(surface)  # the chain is still on its way, and its draws say nothing of the posterior
         else:
             self._tune_metric(surface, records[len(records) // 3 :] if phase is Phase.APPROACH else records, phase)
@@ -239,7 +239,7 @@ class Hamiltonian(Update):
 
     def _tune_metric(self, surface: Surface, records: np.ndarray, phase: Phase) -> None:
         plan, tuning = self.plan.record, surface.tuning
-        draws, gradients = records[:, : plan.count], records[:, plan.size :][:, : plan.count]
+        draws, gradients = records[:, : plan.dimension], records[:, plan.size :][:, : plan.dimension]
         unwarp_gradients(surface.warps, draws, gradients)
         surface.warps = NO_WARPS
         if self.effects:
@@ -252,10 +252,10 @@ class Hamiltonian(Update):
         if phase is not Phase.APPROACH:
             surface.warps = fit_warps(draws, gradients, plan.counts)
             apply_warps(surface.warps, draws, gradients)
-        most = _most_directions(plan.count) * (phase is not Phase.APPROACH or len(draws) > 2 * plan.count)
+        most = _most_directions(plan.dimension) * (phase is not Phase.APPROACH or len(draws) > 2 * plan.dimension)
         surface.metric = metric = estimate_metric(draws, gradients, surface.metric, most, plan.gradient.work)
         if phase is Phase.APPROACH:
-            tuning.step = max(tuning.step, 0.3 * plan.count**-0.25)
+            tuning.step = max(tuning.step, 0.3 * plan.dimension**-0.25)
         elif phase is Phase.LAST_METRIC or tuning.leapfrogs < _EASY_LEAPFROGS * tuning.iterations:
             widest = math.sqrt((draws.var(axis=0) / metric.marginal_variances()).max()) if self.alone else 1
             tuning.duration = _TURN * min(max(widest, 1), 2)

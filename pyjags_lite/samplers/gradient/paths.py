@@ -209,7 +209,7 @@ def _no_u_turn(state: Pointer, plan: Plan, step: float) -> float:
 def _jump(state: Pointer, plan: Plan) -> None:
     """A Metropolis jump of one coordinate, of any length: no path can cross a valley to another mode."""
     current, trial = _point(plan, _CURRENT), _point(plan, _END)
-    chosen = int(uniform(state) * (plan.plain if plan.plain and uniform(state) < 0.8 else plan.count))
+    chosen = int(uniform(state) * (plan.plain if plan.plain and uniform(state) < 0.8 else plan.dimension))
     unit = plan.metric.scale[chosen] if uniform(state) < 0.7 else 0.1
     _adopt(trial, current, plan.size)
     trial.position[chosen] += unit * normal(state) * 2 * 20 ** uniform(state)
@@ -239,7 +239,7 @@ def _record(state: Pointer, plan: Plan) -> None:
     """A row is the coordinates, the gradient, the watched slots and the log density."""
     tuning, n, current = plan.tuning, plan.size, _point(plan, _CURRENT)
     row = at(doubles(tuning.records), tuning.recorded * (2 * n + plan.watched_count + 1))
-    for i in range(plan.count):
+    for i in range(plan.dimension):
         row[i] = state[plan.coordinates[i]]
     copy(at(row, n), current.gradient, n)
     run(state, plan.describe, 0)
@@ -265,22 +265,22 @@ def update(state: Pointer, address: int) -> None:
         _evaluate_point(state, plan, current)
         current.log_density[0] += scatter_counts(state, plan, position, current.gradient)
         tuning.is_current = tuning.is_alone
-    if plan.count and uniform(state) < _JUMP_SHARE:
+    if plan.dimension and uniform(state) < _JUMP_SHARE:
         _jump(state, plan)
     for i in range(plan.size):
-        noise[i] = normal(state) if i < plan.count else 0.0
+        noise[i] = normal(state) if i < plan.dimension else 0.0
     _corrected(plan, current.momentum, noise, plan.metric.root_stretches)
-    for i in range(plan.count):
+    for i in range(plan.dimension):
         current.momentum[i] /= plan.metric.scale[i]
     _inverse_mass_times(plan, current.velocity, current.momentum)
     step = tuning.step * (0.8 + 0.3 * uniform(state))  # varied, to avoid resonance
     acceptance = _fixed_path(state, plan, step) if tuning.duration else _no_u_turn(state, plan, step)
     tuning.iterations += 1
     evaluated, elsewhere = noise, False  # where the density was last evaluated, and whether the chain is not there
-    for i in range(plan.count):
+    for i in range(plan.dimension):
         evaluated[i] = state[coordinates[i]]
     place(state, plan, position)
-    for i in range(plan.count):
+    for i in range(plan.dimension):
         elsewhere |= state[coordinates[i]] != evaluated[i]
     if elsewhere:
         run(state, plan.forward, 0)

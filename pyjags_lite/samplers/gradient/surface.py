@@ -28,7 +28,7 @@ class Surface:
         plan = self._plan
         scale, stretches, root_stretches, directions = (table.of(self._state) for table in plan.metric)
         directions = directions[: rank * plan.size].reshape(rank, plan.size)
-        return scale[: plan.count], stretches[:rank], root_stretches[:rank], directions[:, : plan.count]
+        return scale[: plan.dimension], stretches[:rank], root_stretches[:rank], directions[:, : plan.dimension]
 
     @property
     def metric(self) -> Metric:
@@ -72,10 +72,10 @@ class Surface:
 
     def gradients(self, positions: np.ndarray) -> np.ndarray:
         rows = np.zeros((len(positions), 2, self._plan.size))
-        rows[:, 0, : self._plan.count] = positions
+        rows[:, 0, : self._plan.dimension] = positions
         with self._unchanged():
             entry_point(target.gradients, 3)(self._state.address, self._packed.address, rows.ctypes.data, len(rows))
-        return rows[:, 1, : self._plan.count]
+        return rows[:, 1, : self._plan.dimension]
 
     def _curvatures(self, position: np.ndarray, steps: np.ndarray, members: np.ndarray) -> np.ndarray:
         """Minus the Hessian within each column of ``members``, probing several columns at a time if there are many."""
@@ -111,20 +111,20 @@ class Surface:
     def fit_locally(self) -> None:
         """Tune the effects and a diagonal metric to the curvature where the chain is."""
         plan = self._plan
-        self.metric = diagonal(np.ones(plan.count))
+        self.metric = diagonal(np.ones(plan.dimension))
         if self._effects:
             self.reparameterise(self.position[None], self._values[plan.watched][None], search=False)
         position = self.position
         slope = abs(np.nan_to_num(self.gradients(position[None])[0]))
         steps = 1e-6 / np.sqrt(1 + slope) + 1e-9 * abs(position)
         steps[: plan.counts] = 1
-        curvature = abs(self._curvatures(position, steps, np.arange(plan.count)[None])[0, 0])
+        curvature = abs(self._curvatures(position, steps, np.arange(plan.dimension)[None])[0, 0])
         # Where a slope is straight, curvature says nothing, and a move should gain about one unit.
         self.metric = diagonal(1 / np.sqrt(curvature + np.minimum(slope, 1) ** 2 + 1e-2 / (1 + position**2)))
 
     def climb(self, held: np.ndarray) -> bool:
         """Move towards the bulk if the chain is far from it, leaving the ``held`` coordinates as they are."""
-        count, work = self._plan.count, ascent.new_ascent(self._plan.size)
+        count, work = self._plan.dimension, ascent.new_ascent(self._plan.size)
         work.position[:count], work.variance[:count] = self.position, self.metric.scale**2 * ~held
         packed = Packed(work)
         with self._unchanged():

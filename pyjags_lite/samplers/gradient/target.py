@@ -72,10 +72,10 @@ class Scratch(NamedTuple):
 
 
 class Plan(NamedTuple):
-    count: int
+    dimension: int
     plain: int  # how many of the coordinates, the first, are not rescaled effects
     counts: int  # how many of those, the first, are whole numbers
-    limits: Doubles  # (count, 2)
+    limits: Doubles  # (counts, 2)
     size: int  # padded
     coordinates: SlotList
     on_log_scale: SlotList  # 1 or 0 for each
@@ -108,7 +108,7 @@ def place(state: Pointer, plan: Plan, position: Pointer) -> bool:
             return False
     for i in range(plan.counts):
         state[coordinates[i]] = np.rint(position[i]) + 0.0
-    for i in range(plan.counts, plan.count):
+    for i in range(plan.counts, plan.dimension):
         state[coordinates[i]] = position[i]
     for k in range(plan.tuning.warp_count):
         warp = _warp(plan, k)
@@ -119,7 +119,7 @@ def place(state: Pointer, plan: Plan, position: Pointer) -> bool:
 @native
 def locate(state: Pointer, plan: Plan, position: Pointer) -> None:
     """A position that gives the chain's values."""
-    for i in range(plan.count):
+    for i in range(plan.dimension):
         position[i] = state[plan.coordinates[i]]
     for k in range(plan.tuning.warp_count):
         warp = _warp(plan, k)
@@ -149,7 +149,7 @@ def evaluate(state: Pointer, plan: Plan, position: Pointer, gradient: Pointer) -
         return -math.inf
     state[plan.log_density] = 0
     run(state, plan.gradient, 0)
-    for i in range(plan.count):
+    for i in range(plan.dimension):
         gradient[i] = derivatives[coordinates[i]]
         derivatives[coordinates[i]] = 0
     log_density, product = state[plan.log_density], 1.0

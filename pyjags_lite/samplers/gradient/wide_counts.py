@@ -55,8 +55,9 @@ def choose(groups: list[Free], trial: np.ndarray) -> list[int]:
 
 def often_lost(plan: Plan, state: State) -> bool:
     """Whether tuning met walls that the trial did not show, such as a count that cannot be below another."""
-    tuning = plan.hamiltonian and plan.hamiltonian.tuning(state)
-    return tuning is not None and bool(tuning.divergences > _MOST_LOST * tuning.iterations)
+    assert plan.hamiltonian
+    tuning = plan.hamiltonian.tuning(state)
+    return bool(tuning.divergences > _MOST_LOST * tuning.iterations)
 
 
 class _Occasional(NamedTuple):

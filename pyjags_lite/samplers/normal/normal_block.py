@@ -133,7 +133,7 @@ def propose(joint: Joint, block: Sequence[Free], summed: Summed) -> Summed | Dec
     redraw = Update("integrated out, then redrawn in one block", reason, moves, givens.redraw, plan)
     factors = [*squares.rest, (load([plan.record.result]), 1)]
     steps, redraws = [*summed.steps, *space.steps], [*summed.redraws, redraw]
-    return Summed(factors, [*summed.free, *moves], steps, redraws, summed.ceilings, summed.stale)
+    return replace(summed, factors=factors, free=[*summed.free, *moves], steps=steps, redraws=redraws)
 
 
 def _input_slots(space: Workspace, entries: Sequence[Entries]) -> np.ndarray:
