@@ -15,7 +15,7 @@ from pyjags_lite.library import catalogue, functions, law
 from pyjags_lite.library.law import Law, LawMaker
 from pyjags_lite.library.special import log1mexp
 from pyjags_lite.library.tensor import Tensor
-from pyjags_lite.symbolic import Expr, Operand
+from pyjags_lite.symbolic import Expr, Operand, as_expr
 from pyjags_lite.symbolic.ops import (
     equal,
     exp,
@@ -80,12 +80,18 @@ def _checked(name: str) -> str:
 
 
 def distribution(
-    name: str | None = None, *, discrete: bool = False, counts: tuple[str, ...] = (), arrays: tuple[str, ...] = ()
+    name: str | None = None,
+    *,
+    discrete: bool = False,
+    counts: tuple[str, ...] = (),
+    arrays: tuple[str, ...] = (),
+    precision: Callable[..., Operand] | None = None,
 ) -> Callable[[LawMaker], LawMaker]:
     """Register a function from parameters to a ``Law``, under its own name unless ``name`` is given.
 
     ``discrete`` says that the values are whole numbers, ``counts`` names the parameters that must be, and ``arrays``
-    names those that arrive as a ``Tensor`` in place of a scalar.
+    names those that arrive as a ``Tensor`` in place of a scalar. If the first parameter is a location, ``precision``
+    gives roughly 1 / variance from all the parameters, so that random effects of this law can be rescaled.
     """
 
     def register(body: LawMaker) -> LawMaker:
@@ -94,7 +100,13 @@ def distribution(
             raise JagsError(f"a distribution's name must start with d, unlike {own}", cure=f"Call it d{own}.")
         if strangers := sorted({*counts, *arrays} - set(functions.parameters_of(body) or ())):
             raise JagsError(f"{own} has no parameter named {strangers[0]}")
-        return law.distribution(own, discrete=discrete, counts=counts, arrays=arrays)(body)
+        if precision and (discrete or arrays or len(functions.parameters_of(body) or ()) < 2):
+            problem = f"{own} cannot have a precision, which needs a continuous law with a scalar location and spread"
+            raise JagsError(problem, cure="Leave it out.")
+        bell = precision and (lambda *parameters: (parameters[0], as_expr(precision(*parameters))))
+        return law.distribution(own, discrete=discrete, counts=counts, arrays=arrays, located=bool(bell), bell=bell)(
+            body
+        )
 
     return register
 

@@ -15,7 +15,7 @@ from pyjags_lite.engine.progress import Progress
 from pyjags_lite.errors import JagsError, warn
 from pyjags_lite.formats import as_values, read_archive, write_archive
 from pyjags_lite.formats.disk import FilePath
-from pyjags_lite.graph.view import GraphView
+from pyjags_lite.graph.inspection.view import GraphView
 from pyjags_lite.posterior.samples import Samples
 from pyjags_lite.quiet import quietly
 from pyjags_lite.runs import remote, saving, until

@@ -17,7 +17,7 @@ from pyjags_lite.engine.monitors import Monitoring
 from pyjags_lite.engine.parameters import by_name
 from pyjags_lite.engine.progress import Progress
 from pyjags_lite.engine.threads import building, for_each, one_blas_thread, uninterrupted
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.native import memory
 from pyjags_lite.native.memory import State
 from pyjags_lite.native.program import entry_point

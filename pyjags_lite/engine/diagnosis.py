@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from pyjags_lite.errors import DataError, JagsError, ModelError
-from pyjags_lite.graph.densities import Factor
-from pyjags_lite.graph.impossible import is_impossible
-from pyjags_lite.graph.joint import Joint, node_dependencies
+from pyjags_lite.graph.building.unroll import Graph
+from pyjags_lite.graph.density.densities import Factor
+from pyjags_lite.graph.density.impossible import is_impossible
+from pyjags_lite.graph.density.joint import Joint, node_dependencies
 from pyjags_lite.graph.labels import describe_codes
 from pyjags_lite.graph.nodes import Nodes
-from pyjags_lite.graph.unroll import Graph
 from pyjags_lite.library.routines import EXPONENTIAL
 from pyjags_lite.native.definitions import Definition, Step
 from pyjags_lite.native.evaluate import Evaluation, node_values, value_of

@@ -9,9 +9,9 @@ import numpy as np
 
 from pyjags_lite.errors import DataError, JagsWarning, did_you_mean
 from pyjags_lite.formats import Values
+from pyjags_lite.graph.building.unroll import Graph
 from pyjags_lite.graph.compile import Compiled
 from pyjags_lite.graph.labels import recode
-from pyjags_lite.graph.unroll import Graph
 from pyjags_lite.graph.variables import Role, Variable
 from pyjags_lite.library.tensor import describe_shape, dropped
 from pyjags_lite.native.definitions import Definition

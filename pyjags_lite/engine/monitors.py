@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from pyjags_lite.errors import JagsError
-from pyjags_lite.graph.joint import Joint, node_dependencies
+from pyjags_lite.graph.density.joint import Joint, node_dependencies
+from pyjags_lite.graph.inspection.subsets import select
 from pyjags_lite.graph.labels import Dimension
-from pyjags_lite.graph.subsets import select
 from pyjags_lite.graph.variables import Role
 from pyjags_lite.native.definitions import Definition, merge_alike
 from pyjags_lite.native.emit import Write

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.joint import Joint
 
 
 def elements_of(joint: Joint) -> np.ndarray:

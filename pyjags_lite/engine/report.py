@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pyjags_lite.engine.chains import Chains
-from pyjags_lite.graph.densities import Free
+from pyjags_lite.graph.density.densities import ParameterBlock
 from pyjags_lite.graph.variables import Role, Variable
 
 _MOST_LISTED = 4
@@ -38,7 +38,7 @@ def _row(method: str, reason: str, groups: Iterable[tuple[Variable, np.ndarray]]
     return ", ".join(names), count, method, reason
 
 
-def _moved(groups: Iterable[Free]) -> list[tuple[Variable, np.ndarray]]:
+def _moved(groups: Iterable[ParameterBlock]) -> list[tuple[Variable, np.ndarray]]:
     return [
         (free.nodes.variable, free.nodes.slots if free.nodes.distribution.multivariate else free.elements)
         for free in groups

@@ -10,7 +10,7 @@ import numpy as np
 from pyjags_lite.engine.diagnosis import impossible_data, no_start_found
 from pyjags_lite.engine.inits import originals
 from pyjags_lite.errors import ModelError, warn
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.graph.nodes import Constraint, Nodes
 from pyjags_lite.native.definitions import RoutineCall, slots_read
 from pyjags_lite.native.evaluate import Evaluation
@@ -24,7 +24,6 @@ from pyjags_lite.symbolic import ops
 
 # How far to stray from typical values, on the unconstrained scale. Badly scaled covariates need the small ones.
 _JITTERS = (0.5, 0.03, 0.001, 1e-5)
-_LOCATION_FAMILIES = ("dnorm", "dt", "dlogis", "ddexp", "dlnorm", "dmnorm", "dmnorm.vcov", "dmt", "dnormmix")
 _PATIENCE, _SWEEPS_AT_A_TIME = 30, 20
 _INSET, _PROBED_INSETS = 21.0, (100.0, 110.0)  # minus the logs of distances from a bound
 _HOMING_SWEEPS = 40  # a count left in the hundreds would drag the first climb far along a ridge
@@ -46,8 +45,8 @@ class Starter:
         slots = np.concatenate([joint.coordinates[:0], *[factor.slots for factor in joint.factors]])
         self._written = np.concatenate([slots, *[step.written for step in joint.starts]])
         self._terms, self._fixed_terms = slots[moves[slots]], slots[~moves[slots]]
-        charted = [free.elements[free.slots != free.elements] for free in joint.free]
-        self._charted = np.concatenate([joint.coordinates[:0], *charted])
+        transformed = [free.elements[free.slots != free.elements] for free in joint.free]
+        self._transformed = np.concatenate([joint.coordinates[:0], *transformed])
         self._has_room = False
         self._warned: set[str] = set()
 
@@ -58,7 +57,7 @@ class Starter:
         for free in joint.free:
             state.values[free.offered] = wanted[free.nodes.slots]
         state.values[joint.inset] = np.nan
-        if not np.isnan(offered[self._charted]).all() and self._can_start_on_bounds(state):
+        if not np.isnan(offered[self._transformed]).all() and self._can_start_on_bounds(state):
             state.values[joint.inset] = _INSET
         best = self._attempt(state, _JITTERS[0], generator)
         for jitter in _JITTERS[1:]:
@@ -191,7 +190,7 @@ class Starter:
         """Observed nodes whose location is chosen among others, with those as (element, component)."""
         found, graph = [], self._graph
         for nodes in dict.fromkeys(f.origin for f in self._joint.factors if f.observed and isinstance(f.origin, Nodes)):
-            if nodes.distribution.name not in _LOCATION_FAMILIES:
+            if not nodes.distribution.located:
                 continue
             location = nodes.parameters[0]
             if nodes.distribution.name == "dnormmix" and not location.known and not location.stored.args:

@@ -9,7 +9,7 @@ import numpy as np
 from pyjags_lite.engine.chains import Chains, Planning
 from pyjags_lite.engine.progress import Progress
 from pyjags_lite.engine.threads import building, one_blas_thread
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.samplers.gradient import wide_counts
 from pyjags_lite.samplers.update import Phase

@@ -8,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from pyjags_lite.errors import ModelError
-from pyjags_lite.graph.expressions import Evaluator, NotYet
-from pyjags_lite.graph.scope import Scope
+from pyjags_lite.graph.building.expressions import Evaluator, NotYet
+from pyjags_lite.graph.building.scope import Scope
+from pyjags_lite.graph.building.unroll import Graph
 from pyjags_lite.graph.statements import Nested, flatten, references, right_side
-from pyjags_lite.graph.unroll import Graph
 from pyjags_lite.graph.variables import Role, Variables
 from pyjags_lite.library.catalogue import OBSERVABLE, find_function
 from pyjags_lite.library.functions import Result

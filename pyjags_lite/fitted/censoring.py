@@ -6,8 +6,8 @@ import numpy as np
 
 from pyjags_lite.fitted.observations import Observations
 from pyjags_lite.fitted.replay import Replay, joined
-from pyjags_lite.graph.joint import Joint
-from pyjags_lite.graph.unroll import Graph
+from pyjags_lite.graph.building.unroll import Graph
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.graph.variables import Role, Variable
 from pyjags_lite.native.evaluate import value_of
 from pyjags_lite.samplers.gradient.hamiltonian import rough_slots

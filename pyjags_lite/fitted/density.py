@@ -8,8 +8,8 @@ import numpy as np
 
 from pyjags_lite.errors import JagsError, listed
 from pyjags_lite.fitted.replay import Replay, joined, positions
-from pyjags_lite.graph.densities import Free
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.densities import ParameterBlock
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.graph.variables import Variable
 from pyjags_lite.native.definitions import Definition
@@ -38,17 +38,20 @@ class Density:
         if summed.declined:
             raise _refusal([free for free, _ in summed.declined], summed.declined[0][1].reason)
         self.continuous = ~np.isin(joint.coordinates, joined(free.slots for free in summed.free))
-        inputs, few = joint.coordinates[self.continuous], [free for free in summed.free if free not in summed.ceilings]
+        inputs, few = (
+            joint.coordinates[self.continuous],
+            [free for free in summed.free if free not in summed.truncation_bounds],
+        )
         self.parameters = _parameters([free for free in joint.free if free.limits is None], inputs)
 
-        def log_joint(counts: list[Free]) -> _LogJoint:
+        def log_joint(counts: list[ParameterBlock]) -> _LogJoint:
             whole = sum_network(joint, [*few, *counts], {}, at_any_cost=True) if counts else summed
             return _LogJoint(joint, inputs, whole)
 
         try:
-            self.log_joint = untruncated(joint, summed.ceilings, draws, log_joint, self.continuous)
+            self.log_joint = untruncated(joint, summed.truncation_bounds, draws, log_joint, self.continuous)
         except Entangled:
-            raise _refusal(summed.ceilings, "its counts grow too large to sum over") from None
+            raise _refusal(summed.truncation_bounds, "its counts grow too large to sum over") from None
 
 
 class _LogJoint:
@@ -61,13 +64,13 @@ class _LogJoint:
         return self._replay.total(points)
 
 
-def _refusal(groups: Iterable[Free], reason: str) -> JagsError:
+def _refusal(groups: Iterable[ParameterBlock], reason: str) -> JagsError:
     names = list(dict.fromkeys(free.nodes.variable.name for free in groups))
     problem = f"bridge sampling needs continuous parameters, and {listed(names)} cannot be summed out"
     return JagsError(problem, cure=f"For {names[0]}, {reason}. Compare the models with loo().")
 
 
-def _parameters(groups: list[Free], coordinates: np.ndarray) -> Parameters:
+def _parameters(groups: list[ParameterBlock], coordinates: np.ndarray) -> Parameters:
     variables: dict[Variable, tuple[str, np.ndarray]] = {}
     simplexes, size = [], len(coordinates)
     for free in groups:

@@ -7,7 +7,7 @@ import numpy as np
 from pyjags_lite.fitted.likelihood import in_order
 from pyjags_lite.fitted.observations import Observations
 from pyjags_lite.fitted.replay import Replay, blocks, joined
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.library import tails
 from pyjags_lite.library.tensor import Tensor

@@ -23,10 +23,10 @@ from pyjags_lite.fitted.observations import Observed
 from pyjags_lite.fitted.plug_in import posterior_means
 from pyjags_lite.fitted.prediction import Prediction
 from pyjags_lite.fitted.prior import prior_draws
+from pyjags_lite.graph.building.unroll import unroll
 from pyjags_lite.graph.compile import Compiled
-from pyjags_lite.graph.joint import Joint, build_joint
+from pyjags_lite.graph.density.joint import Joint, build_joint
 from pyjags_lite.graph.statements import flatten, names_in, references
-from pyjags_lite.graph.unroll import unroll
 from pyjags_lite.graph.variables import Role
 from pyjags_lite.posterior.fit import LogLikelihood, Parameters
 from pyjags_lite.syntax import parse, tree

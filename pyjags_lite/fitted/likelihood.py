@@ -12,8 +12,8 @@ import numpy as np
 from pyjags_lite.errors import listed
 from pyjags_lite.fitted.observations import Observations, Observed
 from pyjags_lite.fitted.replay import Replay, joined, positions
-from pyjags_lite.graph.densities import Factor, Free
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.densities import Factor, ParameterBlock
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.native.definitions import Definition, restrict
 from pyjags_lite.native.dependencies import Adjacency
 from pyjags_lite.native.numba_cache import native
@@ -69,7 +69,7 @@ class Likelihood:
             factors += [term] if isinstance(term, Factor) else joint.inliner.inline([made])
         stored = joint.inliner.steps_for([slots for factor in factors for slots in factor.read()])
         self._sampled, self._joint = joint, replace(joint, factors=factors, stored=stored)
-        self._latent: dict[str, list[Free]] = {}
+        self._latent: dict[str, list[ParameterBlock]] = {}
         for free in joint.free:
             if free.nodes.variable.size > 1:
                 self._latent.setdefault(free.nodes.variable.name, []).append(free)
@@ -78,7 +78,7 @@ class Likelihood:
         groups = self.observed.of(response)
         order, points = in_order(groups), kept.reshape(kept.shape[0] * kept.shape[1], kept.shape[2])
         slots = joined(group.term.slots for group in groups)[order]
-        table, waiting, summed = np.empty((len(points), len(slots))), np.ones(len(slots), bool), list[Free]()
+        table, waiting, summed = np.empty((len(points), len(slots))), np.ones(len(slots), bool), list[ParameterBlock]()
         for free, factors, logs in () if conditional else self._marginal(points, slots, waiting):
             columns = positions(slots, factors)
             table[:, columns], waiting[columns] = logs, False
@@ -102,9 +102,9 @@ class Likelihood:
 
     def _marginal(
         self, points: np.ndarray, slots: np.ndarray, waiting: np.ndarray
-    ) -> Iterator[tuple[list[Free], np.ndarray, np.ndarray]]:
+    ) -> Iterator[tuple[list[ParameterBlock], np.ndarray, np.ndarray]]:
         """Groups that are summed out, the observations still ``waiting`` that meet them, and their log likelihoods."""
-        joint, bounds, few = self._joint, dict(self._summed.ceilings), []
+        joint, bounds, few = self._joint, dict(self._summed.truncation_bounds), []
         for free in self._summed.free:
             if free in bounds:
                 continue
@@ -129,7 +129,7 @@ class Likelihood:
                     score = untruncated(joint, counts, points, build)
                     yield [*groups, *counts], score.factors, score(points)
 
-    def _note(self, response: str | None, slots: np.ndarray, gone: list[Free]) -> str:
+    def _note(self, response: str | None, slots: np.ndarray, gone: list[ParameterBlock]) -> str:
         summed, held = sorted({free.nodes.variable.name for free in gone}), []
         graph = self._joint.dependencies
         alone = _reached_by_one(graph.parents, slots)

@@ -1,12 +1,12 @@
-"""Brings kept parameters of version 0.2.0 up to date. Their charts all had an origin of zero."""
+"""Brings kept parameters of version 0.2.0 up to date. Their transforms all had an origin of zero."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from pyjags_lite.fitted.replay import Replay, joined, positions
-from pyjags_lite.graph.charts import chart_bounds, scalar_chart
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.joint import Joint
+from pyjags_lite.graph.density.transforms import scalar_transform, transform_bounds
 from pyjags_lite.native.definitions import Definition
 from pyjags_lite.symbolic import Expr, as_expr, total
 
@@ -20,8 +20,12 @@ def _replay(joint: Joint, columns: np.ndarray, parts: list[tuple[np.ndarray, Exp
 
 def from_zero_origins(joint: Joint, columns: np.ndarray, kept: np.ndarray) -> np.ndarray:
     """``kept`` itself if nothing has changed. Its last axis has the coordinates in the slots ``columns``."""
-    charts = [(free.slots, scalar_chart(*chart_bounds(free.nodes))) for free in joint.free]
-    parts = [(slots, origin) for slots, chart in charts if chart and (origin := as_expr(chart.origin)).value != 0]
+    transforms = [(free.slots, scalar_transform(*transform_bounds(free.nodes))) for free in joint.free]
+    parts = [
+        (slots, origin)
+        for slots, transform in transforms
+        if transform and (origin := as_expr(transform.origin)).value != 0
+    ]
     if not parts:
         return kept
     moved, origins = positions(columns, joined(slots for slots, _ in parts)), _replay(joint, columns, parts)
@@ -37,5 +41,5 @@ def from_zero_origins(joint: Joint, columns: np.ndarray, kept: np.ndarray) -> np
 
 def rounding_error(joint: Joint, columns: np.ndarray, points: np.ndarray) -> float:
     """How far off that version could compute a value at these points, since it measured it from a far bound."""
-    parts = [(free.slots, total(map(abs, ends))) for free in joint.free if (ends := chart_bounds(free.nodes).ends)]
+    parts = [(free.slots, total(map(abs, ends))) for free in joint.free if (ends := transform_bounds(free.nodes).ends)]
     return _ROUNDING * float(np.nanmax(_replay(joint, columns, parts)(points), initial=0)) if parts else 0.0

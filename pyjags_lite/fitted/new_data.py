@@ -9,8 +9,8 @@ import numpy as np
 
 from pyjags_lite.errors import DataError, did_you_mean, listed
 from pyjags_lite.formats import Values, as_values
+from pyjags_lite.graph.data.stacking import stack_as_fitted
 from pyjags_lite.graph.labels import Coding, shared_labels
-from pyjags_lite.graph.stacking import stack_as_fitted
 from pyjags_lite.graph.statements import Nested, names_in
 
 _TRUTHS = {"False": 0.0, "True": 1.0}  # booleans in data become these numbers

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pyjags_lite.fitted.replay import joined, positions
-from pyjags_lite.graph.densities import Factor
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.densities import Factor
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.graph.variables import Role, Variable
 from pyjags_lite.library import algebra, tails

@@ -6,7 +6,7 @@ import numpy as np
 
 from pyjags_lite.errors import JagsError
 from pyjags_lite.fitted.replay import Replay, joined
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.graph.variables import Role
 
 

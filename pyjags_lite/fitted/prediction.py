@@ -17,10 +17,10 @@ from pyjags_lite.fitted.observations import shape_of
 from pyjags_lite.fitted.replay import Replay, blocks, joined
 from pyjags_lite.fitted.rewriting import REFIT, Rewriting, unroll_part
 from pyjags_lite.fitted.rows import Layout, is_joint
-from pyjags_lite.graph.joint import Joint, build_joint
+from pyjags_lite.graph.building.unroll import Graph
+from pyjags_lite.graph.density.joint import Joint, build_joint
 from pyjags_lite.graph.labels import Coding, Dimension
 from pyjags_lite.graph.statements import references
-from pyjags_lite.graph.unroll import Graph
 from pyjags_lite.graph.variables import Role, Variable
 from pyjags_lite.native.memory import NAN_SLOT
 

@@ -14,7 +14,7 @@ from pyjags_lite.fitted.density import refuse_improper
 from pyjags_lite.fitted.observations import shape_of
 from pyjags_lite.fitted.replay import Replay, joined
 from pyjags_lite.fitted.rewriting import unroll_part
-from pyjags_lite.graph.joint import build_joint
+from pyjags_lite.graph.density.joint import build_joint
 from pyjags_lite.graph.statements import Nested
 from pyjags_lite.graph.variables import Role
 from pyjags_lite.syntax import tree

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.native.definitions import Step
 from pyjags_lite.native.dependencies import schedule
 from pyjags_lite.native.memory import ITERATION_KEY, State

@@ -16,9 +16,9 @@ from pyjags_lite.errors import DataError, Span, listed
 from pyjags_lite.fitted.as_fitted import is_stochastic, reachable
 from pyjags_lite.fitted.rows import Layout, agree, is_joint
 from pyjags_lite.fitted.tracing import Link, Place, Reading, Request, Spans, Tracer, outermost, spelling
+from pyjags_lite.graph.building.unroll import Graph, unroll
 from pyjags_lite.graph.labels import Dimension
 from pyjags_lite.graph.statements import Nested, references
-from pyjags_lite.graph.unroll import Graph, unroll
 from pyjags_lite.syntax import tree
 
 REFIT = "Add the new rows to the data with their responses missing, fit again, and monitor those responses."

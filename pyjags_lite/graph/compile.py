@@ -8,12 +8,12 @@ import numpy as np
 
 from pyjags_lite.errors import DataError, ModelError
 from pyjags_lite.formats import Values
-from pyjags_lite.graph.joint import Joint, build_joint
+from pyjags_lite.graph.building.unroll import Graph, unroll
+from pyjags_lite.graph.data.misnaming import check_response_is_named
+from pyjags_lite.graph.data.usage import Unused, find_unused
+from pyjags_lite.graph.density.joint import Joint, build_joint
 from pyjags_lite.graph.labels import Coding, code_labels
-from pyjags_lite.graph.misnaming import check_response_is_named
 from pyjags_lite.graph.statements import flatten, names_in
-from pyjags_lite.graph.unroll import Graph, unroll
-from pyjags_lite.graph.usage import Unused, find_unused
 from pyjags_lite.native.evaluate import Evaluation
 from pyjags_lite.native.memory import State
 from pyjags_lite.syntax import tree

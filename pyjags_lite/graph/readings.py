@@ -14,7 +14,7 @@ import numpy as np
 from pyjags_lite.errors import JagsError, ModelError, listed
 from pyjags_lite.formats import Values
 from pyjags_lite.graph.compile import Compiled, compile_model
-from pyjags_lite.graph.impossible import is_impossible
+from pyjags_lite.graph.density.impossible import is_impossible
 from pyjags_lite.graph.statements import flatten
 from pyjags_lite.graph.variables import Role
 from pyjags_lite.syntax import parse, tree

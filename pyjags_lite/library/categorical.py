@@ -75,7 +75,7 @@ def dordered_probit(mu: Expr, cuts: Tensor) -> Law:
     return _ordered(mu, cuts, ops.ndtr, ops.ndtri)
 
 
-@distribution(arrays=("mu", "tau", "weights"))
+@distribution(arrays=("mu", "tau", "weights"), located=True)
 def dnormmix(mu: Tensor, tau: Tensor, weights: Tensor) -> Law:
     """A mixture of normals with these means, precisions and relative weights."""
     mu, tau, weights = need_same_length(mu, tau, weights)

@@ -96,7 +96,7 @@ def _normal_log_density(x: Expr, mu: Expr, tau: Expr) -> Expr:
     return 0.5 * log(tau) - HALF_LOG_TWO_PI - 0.5 * tau * square(x - mu)
 
 
-@distribution()
+@distribution(located=True, bell=lambda mu, tau: (mu, tau))
 def dnorm(mu: Expr, tau: Expr) -> Law:
     """Normal with mean mu and precision tau, which is 1 / variance."""
     return Law(
@@ -108,7 +108,7 @@ def dnorm(mu: Expr, tau: Expr) -> Law:
     )
 
 
-@distribution()
+@distribution(located=True, bell=lambda mu, tau: (mu, tau))
 def dlnorm(mu: Expr, tau: Expr) -> Law:
     """Log-normal: log(x) is normal with mean mu and precision tau."""
     return Law(
@@ -123,7 +123,7 @@ def dlnorm(mu: Expr, tau: Expr) -> Law:
     )
 
 
-@distribution()
+@distribution(located=True, bell=lambda mu, tau, k: (mu, tau))
 def dt(mu: Expr, tau: Expr, k: Expr) -> Law:
     """Student's t with centre mu, scale 1 / sqrt(tau) and k degrees of freedom."""
 
@@ -156,7 +156,7 @@ def dnt(mu: Expr, tau: Expr, k: Expr) -> Law:
     )
 
 
-@distribution()
+@distribution(located=True, bell=lambda mu, tau: (mu, 0.5 * square(tau)))
 def ddexp(mu: Expr, tau: Expr) -> Law:
     """Double exponential (Laplace) with centre mu and scale 1 / tau."""
     return Law(
@@ -173,7 +173,7 @@ def ddexp(mu: Expr, tau: Expr) -> Law:
     )
 
 
-@distribution()
+@distribution(located=True, bell=lambda mu, tau: (mu, 0.33 * square(tau)))
 def dlogis(mu: Expr, tau: Expr) -> Law:
     """Logistic with centre mu and scale 1 / tau."""
     return Law(
@@ -209,7 +209,7 @@ def dflat() -> Law:
     return Law(valid=1, log_density=lambda x: as_expr(0), draw=lambda: as_expr(NAN), typical=0)
 
 
-@distribution()
+@distribution(bell=lambda a, b: (log(a) - log(b), 1 / ((1 + a) / square(a) + (1 + b) / square(b))))
 def dbeta(a: Expr, b: Expr) -> Law:
     """Beta with shapes a and b, and mean a / (a + b)."""
     return Law(
@@ -223,7 +223,7 @@ def dbeta(a: Expr, b: Expr) -> Law:
     )
 
 
-@distribution()
+@distribution(bell=lambda r, rate: (log(r) - log(rate), square(r) / (1 + r)))
 def dgamma(r: Expr, lambda_: Expr) -> Law:
     """Gamma with shape r and rate lambda, and mean r / lambda."""
     return Law(

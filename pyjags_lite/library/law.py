@@ -14,6 +14,8 @@ from pyjags_lite.library.tensor import Shape, ShapeError, Tensor
 from pyjags_lite.symbolic import INF, Expr, Operand, as_expr, ops
 
 Formula = Callable[[Expr], Expr]
+# From a scalar law's parameters to the centre and precision of its unconstrained coordinate. Rough ones will do.
+Bell = Callable[..., tuple[Expr, Expr]]
 
 
 def _no_draw() -> Expr:
@@ -46,7 +48,7 @@ class Law:
 
 
 @dataclass
-class Chart:
+class Transform:
     """Unconstrained coordinates for a constrained array. They have its shape, and are 0 where not ``free``."""
 
     free: np.ndarray  # (element, instance)
@@ -63,7 +65,7 @@ class ArrayLaw:
     log_density: Callable[[Tensor], Expr]  # -Inf or NaN outside the support
     draw: Callable[[], Tensor] | None  # None if improper
     typical: Callable[[], Tensor]
-    chart: Callable[[], Chart] | None = None  # None if the elements are unconstrained, or counts
+    transform: Callable[[], Transform] | None = None  # None if the elements are unconstrained, or counts
     total: Expr | None = None  # what the counts add up to
     upper: float = INF  # of each count
     weights: Tensor | None = None  # which counts tend to be large; a count of weight 0 cannot move
@@ -81,6 +83,8 @@ class Distribution:
     proper: bool = True  # its density has a finite integral
     normalised: bool = True  # that integral is 1 in the samplers' coordinates
     simplex: bool = False  # its values are proportions that add up to 1
+    located: bool = False  # its first parameter is a location, of the value or of its log
+    bell: Bell | None = None  # with which effects of unknown spread are rescaled
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
@@ -118,7 +122,7 @@ def distribution(
     aliases: tuple[str, ...] = (),
     arrays: tuple[str, ...] = (),
     multivariate: bool = False,
-    **traits: bool,
+    **traits: Any,
 ) -> Callable[[LawMaker], LawMaker]:
     """Register a function from parameters to a ``Law`` as a distribution of the model language."""
 

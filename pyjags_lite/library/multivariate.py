@@ -9,7 +9,7 @@ import numpy as np
 
 from pyjags_lite.library import algebra, routines
 from pyjags_lite.library.functions import mean
-from pyjags_lite.library.law import ArrayLaw, Chart, distribution
+from pyjags_lite.library.law import ArrayLaw, Transform, distribution
 from pyjags_lite.library.special import log_rising
 from pyjags_lite.library.tensor import ShapeError, Tensor, describe_shape, dropped, join, matrix_product, transposed
 from pyjags_lite.symbolic import INF, Expr, data, ops, total
@@ -30,7 +30,7 @@ def _correlated(covariance: Tensor, like: Tensor) -> Tensor:
     return matrix_product(root, like.draws("standard_normal").reshape(like.size, 1)).flat()
 
 
-@distribution(arrays=("mu", "precision"), multivariate=True)
+@distribution(arrays=("mu", "precision"), multivariate=True, located=True)
 def dmnorm(mu: Tensor, precision: Tensor) -> ArrayLaw:
     """Multivariate normal with a precision matrix."""
     n, mu = _dimension(mu, precision), mu.flat()
@@ -46,7 +46,7 @@ def dmnorm(mu: Tensor, precision: Tensor) -> ArrayLaw:
     )
 
 
-@distribution("dmnorm.vcov", arrays=("mu", "covariance"), multivariate=True)
+@distribution("dmnorm.vcov", arrays=("mu", "covariance"), multivariate=True, located=True)
 def dmnorm_vcov(mu: Tensor, covariance: Tensor) -> ArrayLaw:
     """Multivariate normal with a covariance matrix."""
     n, mu = _dimension(mu, covariance), mu.flat()
@@ -64,7 +64,7 @@ def dmnorm_vcov(mu: Tensor, covariance: Tensor) -> ArrayLaw:
     return ArrayLaw(dropped([n]), 1, log_density, lambda: mu.map(ops.add, _correlated(covariance, mu)), mu.flat)
 
 
-@distribution(arrays=("mu", "precision"), multivariate=True)
+@distribution(arrays=("mu", "precision"), multivariate=True, located=True)
 def dmt(mu: Tensor, precision: Tensor, df: Expr) -> ArrayLaw:
     """Multivariate t."""
     n, mu = _dimension(mu, precision), mu.flat()
@@ -82,7 +82,7 @@ def dmt(mu: Tensor, precision: Tensor, df: Expr) -> ArrayLaw:
     return ArrayLaw(dropped([n]), df >= 2, log_density, draw, mu.flat)
 
 
-def _stick_breaking(alpha: Tensor) -> Chart:
+def _stick_breaking(alpha: Tensor) -> Transform:
     """Each coordinate is the log odds of an element against the later ones. A fixed zero in alpha has none."""
     present = alpha.values() > 0 if alpha.known else np.ones((alpha.size, alpha.count), bool)
     free = present & (present[::-1].cumsum(axis=0)[::-1] > 1)
@@ -100,7 +100,7 @@ def _stick_breaking(alpha: Tensor) -> Chart:
         onwards = algebra.running_sum(x.select(backwards)).select(backwards)
         return x.map(lambda own, rest: log(own / rest), onwards.select(np.minimum(np.arange(x.size) + 1, x.size - 1)))
 
-    return Chart(free, value, coordinates)
+    return Transform(free, value, coordinates)
 
 
 @distribution(aliases=("ddirich",), arrays=("alpha",), multivariate=True, simplex=True)
@@ -137,7 +137,7 @@ def _times_own_transpose(root: Tensor) -> Tensor:
     return product.select(np.minimum(product.positions(), product.positions().T))  # symmetric to the bit
 
 
-def _definite_chart(like: Tensor, n: int) -> Chart:
+def _definite_transform(like: Tensor, n: int) -> Transform:
     """The Cholesky factor, with its diagonal logged and each column divided by its diagonal."""
     row, column = np.indices((n, n))
     on_diagonal, pivots = like.constant(np.eye(n)), column * (n + 1)
@@ -153,7 +153,7 @@ def _definite_chart(like: Tensor, n: int) -> Chart:
             lambda entry, pivot, unit: where(unit, log(pivot), entry / pivot), root.select(pivots), on_diagonal
         )
 
-    return Chart(np.repeat((row >= column).reshape(-1, 1, order="F"), like.count, axis=1), value, coordinates)
+    return Transform(np.repeat((row >= column).reshape(-1, 1, order="F"), like.count, axis=1), value, coordinates)
 
 
 def _wishart_draw(rate: Tensor, df: Expr, n: int) -> Tensor:
@@ -181,7 +181,7 @@ def dwish(rate: Tensor, df: Expr) -> ArrayLaw:
         log_density,
         lambda: _wishart_draw(rate, df, n),
         lambda: algebra.inverse(rate).map(ops.mul, df),
-        lambda: _definite_chart(rate, n),
+        lambda: _definite_transform(rate, n),
     )
 
 
@@ -213,7 +213,7 @@ def dscaled_wishart(scale: Tensor, df: Expr) -> ArrayLaw:
         log_density,
         draw,
         lambda: diagonal(scale.map(lambda s: 1 / square(s))),
-        lambda: _definite_chart(scale, n),
+        lambda: _definite_transform(scale, n),
     )
 
 
@@ -231,8 +231,8 @@ def _intrinsic(like: Tensor, pairs: np.ndarray, weights: Tensor, rank: int, tau:
         centred = u.map(lambda one, m, moves: moves * (one - m), level / math.sqrt(paired.sum()), like.constant(paired))
         return centred, -0.5 * square(level) - HALF_LOG_TWO_PI
 
-    chart = Chart(np.repeat(paired[:, None], like.count, axis=1), value, lambda x: x)
-    return ArrayLaw((like.size,), tau > 0, log_density, None, lambda: like.like(0, (like.size,)), lambda: chart)
+    transform = Transform(np.repeat(paired[:, None], like.count, axis=1), value, lambda x: x)
+    return ArrayLaw((like.size,), tau > 0, log_density, None, lambda: like.like(0, (like.size,)), lambda: transform)
 
 
 def _fixed(tensor: Tensor, role: str) -> np.ndarray:

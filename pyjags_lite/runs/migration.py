@@ -13,7 +13,7 @@ from pyjags_lite.engine.parameters import by_name, elements_of
 from pyjags_lite.engine.threads import building
 from pyjags_lite.fitted.migration import from_zero_origins, rounding_error
 from pyjags_lite.fitted.replay import Replay
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.runs.source import Source, under
 
 

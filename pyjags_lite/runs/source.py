@@ -11,8 +11,8 @@ import numpy as np
 from pyjags_lite.engine.threads import building
 from pyjags_lite.formats import Values
 from pyjags_lite.graph.compile import Compiled, compile_model
+from pyjags_lite.graph.data.stacking import stack_for_model
 from pyjags_lite.graph.readings import compile_as_meant
-from pyjags_lite.graph.stacking import stack_for_model
 from pyjags_lite.syntax import parse
 
 Packet = tuple[dict[str, Any], dict[str, np.ndarray]]  # a JSON document and named arrays

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyjags_lite.graph.densities import Free
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.densities import ParameterBlock
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.samplers.gradient.hamiltonian import Hamiltonian
 from pyjags_lite.samplers.summed import Summed
 from pyjags_lite.samplers.update import Declined, Update
@@ -17,17 +17,17 @@ from pyjags_lite.samplers.update import Declined, Update
 
 class PassedOver(NamedTuple):
     method: str
-    groups: Sequence[Free]
+    groups: Sequence[ParameterBlock]
     reason: str
 
 
 @dataclass(frozen=True)
 class Plan:
     joint: Joint
-    left: Sequence[Free]  # what no pass has taken yet
+    left: Sequence[ParameterBlock]  # what no pass has taken yet
     summed: Summed  # the density with what is summed or integrated out
-    block: Sequence[Free] = ()  # the continuous nodes that Hamiltonian paths move
-    counts: Sequence[Free] = ()  # and the whole numbers
+    block: Sequence[ParameterBlock] = ()  # the continuous nodes that Hamiltonian paths move
+    counts: Sequence[ParameterBlock] = ()  # and the whole numbers
     gibbs: Sequence[Update] = ()
     hamiltonian: Hamiltonian | None = None
     passed_over: Sequence[PassedOver] = ()
@@ -37,13 +37,13 @@ class Plan:
         """In the order of a sweep."""
         return [*self.gibbs, self.hamiltonian] if self.hamiltonian else list(self.gibbs)
 
-    def marks(self, groups: Iterable[Free]) -> np.ndarray:
+    def marks(self, groups: Iterable[ParameterBlock]) -> np.ndarray:
         marks = np.zeros(self.joint.graph.space.slots.size, bool)
         for free in groups:
             marks[free.slots] = True
         return marks
 
-    def taking(self, groups: Iterable[Free]) -> Plan:
+    def taking(self, groups: Iterable[ParameterBlock]) -> Plan:
         """Later passes leave these nodes alone."""
         return replace(self, left=without(self.left, self.marks(groups)))
 
@@ -55,9 +55,9 @@ class Plan:
         """These updates join the sweep, beside whatever else moves their nodes."""
         return replace(self, gibbs=[*self.gibbs, *updates])
 
-    def declining(self, method: str, groups: Sequence[Free], why: Declined) -> Plan:
+    def declining(self, method: str, groups: Sequence[ParameterBlock], why: Declined) -> Plan:
         return replace(self, passed_over=[*self.passed_over, PassedOver(method, groups, why.reason)])
 
 
-def without(groups: Iterable[Free], marks: np.ndarray) -> list[Free]:
+def without(groups: Iterable[ParameterBlock], marks: np.ndarray) -> list[ParameterBlock]:
     return [free.take(rows) for free in groups if len(rows := (~marks[free.slots]).nonzero()[0])]

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from pyjags_lite.graph.densities import Free
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.densities import ParameterBlock
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.samplers.gibbs import conjugate, conjugate_arrays, enumeration, exchange, indicators, slicing
 from pyjags_lite.samplers.gibbs.conditional import shares
 from pyjags_lite.samplers.gibbs.neighbourhood import Neighbourhood
@@ -27,7 +27,7 @@ from pyjags_lite.symbolic.batches import number_distinct, split_rows
 Pass = Callable[[Plan], Plan]
 
 
-def gibbs_updates(joint: Joint, groups: Iterable[Free], only_conjugate: bool = False) -> list[Update]:
+def gibbs_updates(joint: Joint, groups: Iterable[ParameterBlock], only_conjugate: bool = False) -> list[Update]:
     """Updates of one node at a time, or of conditionally independent nodes in lockstep."""
     updates: list[Update] = []
     for free in groups:
@@ -48,15 +48,15 @@ def gibbs_updates(joint: Joint, groups: Iterable[Free], only_conjugate: bool = F
     return updates
 
 
-def _discrete(groups: Iterable[Free]) -> list[Free]:
+def _discrete(groups: Iterable[ParameterBlock]) -> list[ParameterBlock]:
     return [free for free in groups if free.limits is not None]
 
 
-def _smooth(plan: Plan) -> list[Free]:
+def _smooth(plan: Plan) -> list[ParameterBlock]:
     return without([free for free in plan.left if free.limits is None], hamiltonian.rough_slots(plan.joint))
 
 
-def _neighbours(joint: Joint, groups: Iterable[Free]) -> np.ndarray:
+def _neighbours(joint: Joint, groups: Iterable[ParameterBlock]) -> np.ndarray:
     """Marks what shares a factor with these nodes."""
     return joint.dependencies.ancestors(joint.dependencies.descendants(*[free.slots for free in groups]).nonzero()[0])
 
@@ -87,7 +87,7 @@ def _move_tied(plan: Plan) -> Plan:
 
 
 def _update_singly(plan: Plan) -> Plan:
-    return replace(plan.also(gibbs_updates(plan.joint, [*plan.left, *plan.summed.ceilings])), left=[])
+    return replace(plan.also(gibbs_updates(plan.joint, [*plan.left, *plan.summed.truncation_bounds])), left=[])
 
 
 def _exchange(plan: Plan) -> Plan:

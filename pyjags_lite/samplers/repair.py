@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyjags_lite.graph.densities import Free
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.densities import ParameterBlock
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.native.emit import Write
 from pyjags_lite.native.memory import State
 from pyjags_lite.native.numba_cache import native
@@ -37,7 +37,7 @@ class _Plan(NamedTuple):
 
 
 class Repair:
-    def __init__(self, joint: Joint, free: Free) -> None:
+    def __init__(self, joint: Joint, free: ParameterBlock) -> None:
         around, slots, count = Neighbourhood(joint, free), joint.graph.space.slots, len(free.slots)
         self._free, faults, body = around.free, Table.new(slots, count), around.refresh()
         for factor, rows, nodes in around.factors:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pyjags_lite.graph.densities import Free
+from pyjags_lite.graph.density.densities import ParameterBlock
 from pyjags_lite.native.definitions import Step, slots_read
 from pyjags_lite.samplers.gradient.objective import Summand
 from pyjags_lite.samplers.update import Declined, Update
@@ -19,12 +19,16 @@ class Summed:
     """The density's factors once ``free`` are summed out, the steps that those need, and the redraw."""
 
     factors: list[Summand]
-    free: list[Free] = field(default_factory=list)
+    free: list[ParameterBlock] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     redraws: list[Update] = field(default_factory=list)
-    ceilings: dict[Free, np.ndarray] = field(default_factory=dict)  # of counts that need other moves to pass them
+    truncation_bounds: dict[ParameterBlock, np.ndarray] = field(
+        default_factory=dict
+    )  # of counts that need other moves to pass them
     stale: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # stored slots that are left to the redraw
-    declined: list[tuple[Free, Declined]] = field(default_factory=list)  # why each other discrete group is left
+    declined: list[tuple[ParameterBlock, Declined]] = field(
+        default_factory=list
+    )  # why each other discrete group is left
 
 
 def unreachable(steps: Sequence[Step], factors: Sequence[Summand], size: int) -> np.ndarray:

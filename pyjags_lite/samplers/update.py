@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pyjags_lite.graph.densities import Free
+from pyjags_lite.graph.density.densities import ParameterBlock
 from pyjags_lite.native.memory import State
 from pyjags_lite.native.numba_cache import native_inline
 from pyjags_lite.native.records import Packed
@@ -33,7 +33,7 @@ class Update:
 
     method: str
     reason: str
-    moves: Sequence[Free]
+    moves: Sequence[ParameterBlock]
     function: Any
     plan: Packed
     is_conjugate: bool = field(default=False, kw_only=True)

@@ -79,7 +79,7 @@ def test_a_branch_that_is_not_taken_may_leave_the_table():
 
 
 def test_a_long_walk_runs_as_native_code(monkeypatch):
-    from pyjags_lite.graph import folding
+    from pyjags_lite.graph.building import folding
 
     monkeypatch.setattr(folding._Part, "advance", None)
     n, nxt = 100_000, np.roll(np.arange(1, 8), -1)

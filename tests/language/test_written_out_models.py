@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from outcomes import assert_moments, columns
 
 from pyjags_lite import JagsError, JagsWarning, jags_model
-from pyjags_lite.graph import copies, scope
+from pyjags_lite.graph.building import copies, scope
 from pyjags_lite.graph.statements import flatten
 from pyjags_lite.native.evaluate import Evaluation
 from pyjags_lite.syntax import parse

@@ -131,7 +131,7 @@ def test_gradient_of_the_likelihood(law):
 
 
 @pytest.mark.parametrize("law", [law for law in LAWS if not DISTRIBUTIONS[law.split("(")[0]].discrete])
-def test_gradient_through_the_chart(law):
+def test_gradient_through_the_transform(law):
     joint = joint_of(f"model {{ x ~ {law}  y ~ dnorm(sum(sin(x)), 1) }}", s=1, y=0.5)
     point = np.random.default_rng(1).normal(0, 0.5, len(joint.coordinates))
     steps = 1e-5 * np.eye(len(point))

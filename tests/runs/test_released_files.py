@@ -11,7 +11,7 @@ from released_runs import CASES, N_DRAWS, drawn, fitted, sample, start
 
 from pyjags_lite import JagsError, JagsWarning, jags_model, load_model, load_samples
 from pyjags_lite.engine import starts
-from pyjags_lite.graph import charts, densities
+from pyjags_lite.graph.density import densities, transforms
 from pyjags_lite.runs import saving
 from pyjags_lite.symbolic import ops
 
@@ -136,15 +136,15 @@ def test_samples_of_a_written_out_model_can_be_pickled():
 @pytest.mark.parametrize("name", ["gibbs"])
 def test_coordinates_of_another_meaning_are_not_used(name, folder, monkeypatch):
     def doubled(lower, upper):
-        chart = charts.scalar_chart(lower, upper)
-        return chart and charts.ScalarChart(
-            lambda u: chart.value(2 * u),
-            lambda u: chart.log_jacobian(2 * u) + ops.log(2),
-            lambda x: chart.coordinate(x) / 2,
+        transform = transforms.scalar_transform(lower, upper)
+        return transform and transforms.ScalarTransform(
+            lambda u: transform.value(2 * u),
+            lambda u: transform.log_jacobian(2 * u) + ops.log(2),
+            lambda x: transform.coordinate(x) / 2,
         )
 
     sample(start(name), name, folder / "new")
-    monkeypatch.setattr(densities, "scalar_chart", doubled)
+    monkeypatch.setattr(densities, "scalar_transform", doubled)
     monkeypatch.setattr(saving, "code_fingerprint", lambda: "yet another")
     for run in "unfinished", "new":
         with pytest.warns(JagsWarning, match=r"no loo\(\)"):

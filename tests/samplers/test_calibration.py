@@ -6,7 +6,7 @@ from sampler_harness import Calibration, WrongPosterior, assert_uniform_ranks, c
 from scipy import stats
 from scipy.special import expit
 
-from pyjags_lite.graph import charts
+from pyjags_lite.graph.density import transforms
 
 RESCALED, SUMMED = "are rescaled", "summed out, then redrawn"
 
@@ -251,9 +251,9 @@ def test_collapsed_indicators_have_uniform_ranks():
 
 
 def test_a_dropped_jacobian_spoils_the_ranks(monkeypatch):
-    class Forgetful(charts.ScalarChart):
+    class Forgetful(transforms.ScalarTransform):
         log_jacobian = staticmethod(lambda u: 0 * u)
 
-    monkeypatch.setattr(charts, "ScalarChart", Forgetful)
+    monkeypatch.setattr(transforms, "ScalarTransform", Forgetful)
     with pytest.raises(WrongPosterior):
         CASES["conjugate"].check("gibbs")

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyjags_lite.graph.densities import Free
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.densities import ParameterBlock
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.library import algebra
 from pyjags_lite.library.routines import cholesky, inverse
@@ -99,7 +99,7 @@ def _with_inlined_subscript(joint: Joint, target: Expr) -> Expr:
     return ops.pick(target.args[0], joint.inliner.expression(target.args[1]), tag=target.tag) if target.args else target
 
 
-def propose(joint: Joint, free: Free) -> Update | Declined:
+def propose(joint: Joint, free: ParameterBlock) -> Update | Declined:
     nodes, space = free.nodes, joint.graph.space
     name, size = nodes.distribution.name, len(nodes.slots)
     if (

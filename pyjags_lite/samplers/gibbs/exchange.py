@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.program import Program
 from pyjags_lite.native.records import Doubles, Integers, Packed, Rows, SlotList, Table, unpack_in

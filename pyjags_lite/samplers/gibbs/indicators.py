@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.native.definitions import Definition
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.records import Integers, Packed, unpack_in

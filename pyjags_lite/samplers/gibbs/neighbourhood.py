@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyjags_lite.errors import ModelError
-from pyjags_lite.graph.densities import Free
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.densities import ParameterBlock
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.native.dependencies import level_after
 from pyjags_lite.native.emit import Write
@@ -158,6 +158,6 @@ class Units:
 class Neighbourhood(Units):
     """Units of one node each. ``free`` has them in the order of their stages."""
 
-    def __init__(self, joint: Joint, free: Free) -> None:
+    def __init__(self, joint: Joint, free: ParameterBlock) -> None:
         super().__init__(joint, free.slots, np.ones(len(free.slots), np.int64), free.nodes)
         self.free = free.take(self.order)

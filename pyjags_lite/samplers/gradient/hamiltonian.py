@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pyjags_lite.graph.densities import Free
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.densities import ParameterBlock
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.graph.variables import Variable
 from pyjags_lite.native.blocks import BLOCK, padded
@@ -41,7 +41,6 @@ _NUTS_ACCEPTANCE, _ACCEPTANCE = 0.8, 0.9
 _EASY_LEAPFROGS = 8  # NUTS paths this short show that the metric fits
 # A quarter turn gives an independent draw. A little more makes up for the rejections.
 _TURN, _CORRELATION = 1.9, -0.2
-_LOCATION_FAMILIES = ("dnorm", "dlnorm", "dt", "dlogis", "ddexp", "dmnorm", "dmnorm.vcov", "dmt")
 _ROUGH = (ops.abrupt, ops.floor, ops.trunc, ops.rint)
 
 
@@ -63,7 +62,9 @@ def _flat(tables: Iterable[np.ndarray]) -> np.ndarray:
     return np.concatenate([np.zeros(0, np.int32), *[table.ravel() for table in tables]]).astype(np.int32)
 
 
-def propose(joint: Joint, block: Sequence[Free], counts: Sequence[Free], summed: Summed) -> Hamiltonian:
+def propose(
+    joint: Joint, block: Sequence[ParameterBlock], counts: Sequence[ParameterBlock], summed: Summed
+) -> Hamiltonian:
     slots = joint.graph.space.slots
     effects = find_effects(joint, block, summed.free)
     plain = _flat(free.slots for free in [*counts, *block])
@@ -133,7 +134,7 @@ def _spreads(joint: Joint, effects: list[Effects], saturated: list[Nodes]) -> np
     rescaled = {group.name for group in effects}
     seeds = []
     for nodes in {free.nodes for free in joint.free if free.limits is None}.union(saturated):
-        located = nodes.distribution.name in _LOCATION_FAMILIES
+        located = nodes.distribution.located
         if nodes in saturated or not (located and nodes.variable.name in rescaled):
             seeds += [
                 slots

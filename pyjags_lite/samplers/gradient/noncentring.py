@@ -22,32 +22,20 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from pyjags_lite.graph.charts import binding, scalar_chart
-from pyjags_lite.graph.densities import REAL, Factor, Free
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.densities import REAL, Factor, ParameterBlock
+from pyjags_lite.graph.density.joint import Joint
+from pyjags_lite.graph.density.transforms import binding, scalar_transform
 from pyjags_lite.graph.nodes import Interval, Nodes
 from pyjags_lite.native.definitions import Definition
 from pyjags_lite.native.dependencies import CycleError, schedule
 from pyjags_lite.native.emit import Write
 from pyjags_lite.native.program import Statement
 from pyjags_lite.samplers.gradient.offsets import View, find_view
-from pyjags_lite.symbolic import Expr, Facts, literal, load, ops, take, total
+from pyjags_lite.symbolic import INF, Expr, Facts, as_expr, literal, load, ops, take, total
 from pyjags_lite.symbolic.ops import log, square
 
-# The centre and precision of a node's coordinate under its prior. For all but the normals they are rough.
-_PRIORS: dict[str, Callable[..., tuple[Expr, Expr]]] = {
-    "dnorm": lambda mu, tau: (mu, tau),
-    "dlnorm": lambda mu, tau: (mu, tau),
-    "dt": lambda mu, tau, k: (mu, tau),
-    "dlogis": lambda mu, rate: (mu, 0.33 * square(rate)),
-    "ddexp": lambda mu, rate: (mu, 0.5 * square(rate)),
-    "dgamma": lambda shape, rate: (log(shape) - log(rate), square(shape) / (1 + shape)),
-    "dbeta": lambda a, b: (log(a) - log(b), 1 / ((1 + a) / square(a) + (1 + b) / square(b))),
-}
 _DAMPINGS = (0.02, 0.15, 0.5, 1)
-_UNBOUNDED = ("dnorm", "dt", "dlogis", "ddexp")
-_NORMAL_LIKE = ("dnorm", "dlnorm", "dt")
-_BY_SHAPE, _MOST_SHAPE = ("dgamma", "dbeta"), 1e13  # summed over a group
+_MOST_SHAPE = 1e13  # summed over a group
 _MOST_SPREADS = 1e14  # between a centre and zero
 _MOST_GROUPS = 64  # each takes a pass over the graph, and a generated file can have thousands
 _LONGEST_EFFECT, _DRAWS_TO_TUNE = 4, 100
@@ -133,7 +121,7 @@ class Effects:
     barrier: Expr | None
 
 
-def find_effects(joint: Joint, block: Sequence[Free], summed: Sequence[Free]) -> list[Effects]:
+def find_effects(joint: Joint, block: Sequence[ParameterBlock], summed: Sequence[ParameterBlock]) -> list[Effects]:
     """The groups in the block whose precision the block itself moves, which makes a funnel.
 
     No change of variables may read a node that is ``summed`` out: its last draw would steer the move, and bias it.
@@ -177,15 +165,14 @@ def with_barriers(joint: Joint, effects: Sequence[Effects]) -> Joint:
     return replace(joint, factors=[*joint.factors, *added]) if added else joint
 
 
-def keeps_a_funnel(joint: Joint, block: Sequence[Free], effects: Sequence[Effects]) -> bool:
+def keeps_a_funnel(joint: Joint, block: Sequence[ParameterBlock], effects: Sequence[Effects]) -> bool:
     """Whether some effects need rescaling and cannot have it: their bounds move, say, or read a summed-out node."""
     moved = joint.dependencies.descendants(*[free.slots for free in block])
     rescaled = np.concatenate([np.zeros(0, int), *[group.replaced.ravel() for group in effects]])
     for free in sorted(block, key=lambda free: -len(free.slots))[:_MOST_GROUPS]:
-        name = free.nodes.distribution.name
-        has_spread = name in _PRIORS or (name == "dmnorm" and len(free.nodes.slots) <= _LONGEST_EFFECT)
-        if has_spread and not np.isin(free.slots, rescaled).all():
-            spread = joint.inliner.expression(free.nodes.parameters[1].expr)
+        nodes = free.nodes
+        if (nodes.distribution.bell or _is_short_normal(nodes)) and not np.isin(free.slots, rescaled).all():
+            spread = joint.inliner.expression(nodes.parameters[1].expr)
             if any(moved[slots].any() for slots in Definition(free.slots, spread).read()):
                 return True
     return False
@@ -197,7 +184,7 @@ def _data_precision(joint: Joint, prior: _Prior, excluded: np.ndarray) -> Expr:
     origins = {factor.origin for factor in joint.factors if factor.observed and below[factor.slots].any()}
     found = {
         joint.inliner.expression(nodes.parameters[1].expr)
-        if isinstance(nodes, Nodes) and nodes.distribution.name in _NORMAL_LIKE
+        if isinstance(nodes, Nodes) and _states_its_precision(nodes)
         else literal(1)
         for nodes in origins
     }
@@ -211,21 +198,34 @@ def _data_precision(joint: Joint, prior: _Prior, excluded: np.ndarray) -> Expr:
     return precision if usable else literal(1)
 
 
+def _is_short_normal(nodes: Nodes) -> bool:
+    return nodes.distribution.name == "dmnorm" and len(nodes.slots) <= _LONGEST_EFFECT
+
+
+def _states_its_precision(nodes: Nodes) -> bool:
+    """As its second parameter."""
+    bell, parameters = nodes.distribution.bell, [parameter.expr for parameter in nodes.parameters]
+    return bell is not None and nodes.distribution.located and bell(*parameters)[1] is parameters[1]
+
+
 def _is_barely_truncated(nodes: Nodes) -> bool:
     """Bounds such as T(0.001, 0.999), written to keep JAGS off the ends, leave a coordinate much as it was."""
     lower, upper = nodes.truncation
-    name = nodes.distribution.name
-    near_zero = lower is None or (name in ("dbeta", "dgamma") and lower.known and lower.facts.high <= 0.01)
-    return near_zero and (upper is None or (name == "dbeta" and upper.known and upper.facts.low >= 0.99))
+    if not nodes.truncation.ends or nodes.distribution.located:
+        return not nodes.truncation.ends
+    near_zero = lower is None or (lower.known and lower.facts.high <= 0.01)
+    is_share = as_expr(nodes.law().upper).value == 1
+    return near_zero and (upper is None or (is_share and upper.known and upper.facts.low >= 0.99))
 
 
-def _bounds(free: Free) -> Interval | None:
+def _bounds(free: ParameterBlock) -> Interval | None:
     """The bounds that change what each coordinate means. None if they are not understood."""
     nodes = free.nodes
     if not nodes.censoring.ends and _is_barely_truncated(nodes):
         return Interval()
     bounds = nodes.truncation.within(nodes.censoring).take(np.searchsorted(nodes.slots[0], free.elements))
-    if nodes.distribution.name not in _UNBOUNDED or not all(end.known for end in bounds.ends):
+    law = nodes.law()
+    if (as_expr(law.lower).value, as_expr(law.upper).value) != (-INF, INF) or not all(end.known for end in bounds.ends):
         return None
     return Interval(
         *[end if binds[0] else None for end, binds in zip(bounds, binding(bounds, len(free.slots)), strict=True)]
@@ -249,22 +249,23 @@ def _between(bounds: Interval, mu: Expr, tau: Expr) -> tuple[Expr, Expr]:
     return (sides * centre - 0.5 * log(tau) if sides else centre), 1 / square(spread)
 
 
-def _priors(joint: Joint, free: Free) -> Iterator[_Prior]:
+def _priors(joint: Joint, free: ParameterBlock) -> Iterator[_Prior]:
     nodes, inline = free.nodes, joint.inliner.expression
-    name, size = nodes.distribution.name, len(nodes.slots)
-    if name == "dmnorm" and size <= _LONGEST_EFFECT and len(free.slots) == nodes.slots.size:
+    bell, size = nodes.distribution.bell, len(nodes.slots)
+    if _is_short_normal(nodes) and len(free.slots) == nodes.slots.size:
         mu, tau = nodes.parameters
         precision = [[inline(tau[min(i, j) * size + max(i, j)]) for j in range(size)] for i in range(size)]
         yield _Prior(nodes.variable.name, nodes.slots, [inline(mu[i]) for i in range(size)], precision)
-    elif name in _PRIORS and (bounds := _bounds(free)) is not None:
+    elif bell and (bounds := _bounds(free)) is not None:
         rows = np.searchsorted(nodes.slots[0], free.elements)
         first, *others = [take(parameter.expr, rows) for parameter in nodes.parameters]
         for part in joint.inliner.inline([Definition(np.arange(len(rows)), first)]):
-            centre, tightness = _PRIORS[name](part.expr, *[inline(take(other, part.slots)) for other in others])
+            centre, tightness = bell(part.expr, *[inline(take(other, part.slots)) for other in others])
             if bounds.ends:
                 centre, tightness = _between(own := bounds.take(part.slots), centre, tightness)
-                centre -= chart.origin if (chart := scalar_chart(*own)) else 0
-            yield _Prior(nodes.variable.name, free.slots[None, part.slots], [centre], [[tightness]], name in _BY_SHAPE)
+                centre -= transform.origin if (transform := scalar_transform(*own)) else 0
+            by_shape = not nodes.distribution.located
+            yield _Prior(nodes.variable.name, free.slots[None, part.slots], [centre], [[tightness]], by_shape)
 
 
 def _effects(joint: Joint, prior: _Prior, view: View, weight: Expr) -> Effects:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.native.definitions import Definition
 from pyjags_lite.symbolic import Expr, data, literal, ops, take, take_all, total, walk
 from pyjags_lite.symbolic.expr import LOAD, leaves

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyjags_lite.graph.densities import Free
+from pyjags_lite.graph.density.densities import ParameterBlock
 from pyjags_lite.native.memory import State
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.records import Packed, unpack
@@ -27,22 +27,22 @@ _LEAST_VARIANCE = 2.0
 _MOST_ROUGHNESS = 1.5  # the variance that rounding adds to a path's energy, for each unit of its step and length
 
 
-def candidates(plan: Plan) -> list[Free]:
+def candidates(plan: Plan) -> list[ParameterBlock]:
     """The counts that are sliced, and that reach the density through smooth formulas.
 
-    One that is summed out up to a ceiling gains only if it stays above it, so that counts as its lower limit.
+    One that is summed out up to a bound gains only if it stays above it, so that counts as its lower limit.
     """
     sliced = [free for u in plan.gibbs if u.function is slicing.update for free in u.moves if free.limits is not None]
     if not sliced:
         return []
     rough, floors = rough_slots(plan.joint), np.full((2, plan.joint.graph.space.slots.size), -np.inf)
-    for free, ceilings in plan.summed.ceilings.items():
-        floors[0, free.slots] = ceilings
+    for free, bounds in plan.summed.truncation_bounds.items():
+        floors[0, free.slots] = bounds
     sliced = [replace(free, limits=np.maximum(free.limits, floors[:, free.slots])) for free in sliced]  # type: ignore[arg-type]
     return [free.take(rows) for free in sliced if len(rows := (~rough[free.slots]).nonzero()[0])]
 
 
-def choose(groups: list[Free], trial: np.ndarray) -> list[int]:
+def choose(groups: list[ParameterBlock], trial: np.ndarray) -> list[int]:
     """Slots, from the groups' values as (iteration, chain, node). A path that meets a limit is lost."""
     lower, upper = np.hstack([free.limits for free in groups if free.limits is not None])
     variance = (np.diff(trial, axis=0) ** 2).mean(axis=(0, 1)) / 2  # given all the other nodes

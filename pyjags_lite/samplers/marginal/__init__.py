@@ -11,8 +11,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from pyjags_lite.graph.densities import Free
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.densities import ParameterBlock
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.samplers.marginal import abundance, chains, truncation
 from pyjags_lite.samplers.marginal.circuit import configurations
 from pyjags_lite.samplers.marginal.circuit.networks import Entangled
@@ -20,14 +20,14 @@ from pyjags_lite.samplers.summed import Summed
 from pyjags_lite.samplers.update import Declined
 
 
-def sum_out(joint: Joint, discrete: Sequence[Free], wide: Sequence[Free] = ()) -> Summed:
+def sum_out(joint: Joint, discrete: Sequence[ParameterBlock], wide: Sequence[ParameterBlock] = ()) -> Summed:
     """Sum out as many of the groups as pays. No circuit takes a group with any of the ``wide`` counts."""
     summed = chains.propose(joint, discrete)
     for free in discrete:
         summed = abundance.propose(joint, free, summed) or summed
     if len(summed.free) == len(discrete):
         return summed
-    reasons, hidden = dict[Free, str](), configurations.out_of_reach(joint)
+    reasons, hidden = dict[ParameterBlock, str](), configurations.out_of_reach(joint)
     for free in discrete:
         if any(np.isin(free.slots, counts.slots).any() for counts in wide):
             reasons[free] = "its counts are large enough to move with the continuous nodes"

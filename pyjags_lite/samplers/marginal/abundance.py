@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyjags_lite.graph.densities import Free
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.densities import ParameterBlock
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.library.workspace import Workspace
 from pyjags_lite.native.definitions import Definition, Routine, RoutineCall, Step
 from pyjags_lite.native.numba_cache import native
@@ -56,7 +56,7 @@ def _shift(expr: Expr, count: Expr) -> Expr | None:
 class _Terms:
     """The terms of the log density in which a group of counts appears, each with the factor's row that it is from."""
 
-    def __init__(self, free: Free, size: int) -> None:
+    def __init__(self, free: ParameterBlock, size: int) -> None:
         self._number, self._free = np.full(size, -1), free
         self._number[free.slots] = np.arange(len(free.slots))
         self.node_of = np.zeros(0, np.intp)  # each row of the factors, or -1
@@ -177,7 +177,7 @@ def _tables(nodes: np.ndarray, shifts: np.ndarray, weights: np.ndarray, count: i
     return table
 
 
-def _find_terms(free: Free, factors: Sequence[Summand], steps: Sequence[Step], size: int) -> _Terms | None:
+def _find_terms(free: ParameterBlock, factors: Sequence[Summand], steps: Sequence[Step], size: int) -> _Terms | None:
     if free.limits is None or (free.limits[0] < 0).any() or np.isfinite(free.limits[1]).any():
         return None
     terms = _Terms(free, size)
@@ -185,7 +185,7 @@ def _find_terms(free: Free, factors: Sequence[Summand], steps: Sequence[Step], s
     return terms if fits and len(terms.gammas) > 1 and terms.slopes else None
 
 
-def propose(joint: Joint, free: Free, summed: Summed) -> Summed | None:
+def propose(joint: Joint, free: ParameterBlock, summed: Summed) -> Summed | None:
     """``summed`` with this group summed out as well."""
     space, count = Workspace(joint.graph.space.slots), len(free.slots)
     terms = _find_terms(free, summed.factors, [*joint.stored, *summed.steps], space.slots.size)
@@ -208,7 +208,7 @@ class LeftOut(NamedTuple):
     plan: Packed[_Plan]  # which the steps point into
 
 
-def leave_out(joint: Joint, free: Free, observations: np.ndarray) -> LeftOut | None:
+def leave_out(joint: Joint, free: ParameterBlock, observations: np.ndarray) -> LeftOut | None:
     space, count = Workspace(joint.graph.space.slots), len(free.slots)
     terms = _find_terms(free, [(factor.expr, factor.rows) for factor in joint.factors], joint.stored, space.slots.size)
     if not terms:

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyjags_lite.graph.densities import Factor, Free
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.densities import Factor, ParameterBlock
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.library.workspace import Workspace, combine
 from pyjags_lite.native.definitions import RoutineCall
 from pyjags_lite.native.memory import CONSTANT_SLOTS
@@ -45,7 +45,7 @@ class _Touch(NamedTuple):
 class _Nodes:
     """The nodes to be summed out, numbered in the order of their slots."""
 
-    def __init__(self, joint: Joint, groups: list[Free]) -> None:
+    def __init__(self, joint: Joint, groups: list[ParameterBlock]) -> None:
         self.groups = groups
         slots = np.concatenate([free.slots for free in groups])
         order = np.argsort(slots)
@@ -101,15 +101,15 @@ class _Tables(NamedTuple):
     moves: np.ndarray  # (node, value, next value)
 
 
-def _values(free: Free) -> int:
+def _values(free: ParameterBlock) -> int:
     return 0 if free.limits is None else int(min((free.limits[1] - free.limits[0]).max() + 1, 1e9))
 
 
-def has_few_values(free: Free) -> bool:
+def has_few_values(free: ParameterBlock) -> bool:
     return _values(free) <= _MOST_VALUES
 
 
-def propose(joint: Joint, discrete: Sequence[Free]) -> Summed:
+def propose(joint: Joint, discrete: Sequence[ParameterBlock]) -> Summed:
     """Sum out as many of the groups as can be."""
     factors = [(factor.expr, factor.rows) for factor in joint.factors]
     hidden = unreachable(joint.stored, factors, joint.graph.space.slots.size)

@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyjags_lite.graph.densities import Factor, Free
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.densities import Factor, ParameterBlock
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.native.definitions import Definition
 from pyjags_lite.native.dependencies import Dependencies
 from pyjags_lite.native.memory import State
@@ -59,7 +59,9 @@ class _Plan(NamedTuple):
 _SUM = np.dtype([("faults", float), ("log", float), ("multiplier", float)], align=True)
 
 
-def _listed(joint: Joint, groups: Sequence[Free], spared: np.ndarray, any_size: bool) -> tuple[Network, Tree, Listing]:
+def _listed(
+    joint: Joint, groups: Sequence[ParameterBlock], spared: np.ndarray, any_size: bool
+) -> tuple[Network, Tree, Listing]:
     """Unless ``any_size``, only a network whose nodes each have few configurations with their contexts."""
     try:
         tree = Tree(network := Network(joint, groups, opaque=True))
@@ -124,7 +126,12 @@ class LeaveOut:
     """Maps draws (draw, coordinate) to the log likelihoods of ``factors``: the ``observations`` that meet a node."""
 
     def __init__(
-        self, joint: Joint, observations: np.ndarray, any_size: bool, few: list[Free], counts: list[Free]
+        self,
+        joint: Joint,
+        observations: np.ndarray,
+        any_size: bool,
+        few: list[ParameterBlock],
+        counts: list[ParameterBlock],
     ) -> None:
         slots = joint.graph.space.slots
         spared = _marks(observations, slots.size)

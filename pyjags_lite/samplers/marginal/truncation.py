@@ -8,8 +8,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from pyjags_lite.graph.densities import Free
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.densities import ParameterBlock
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.library.law import Law
 from pyjags_lite.symbolic import as_expr
 from pyjags_lite.symbolic.expr import LOAD
@@ -41,7 +41,9 @@ def _widths(joint: Joint, counts: np.ndarray) -> np.ndarray:
     return np.ceil(_ROOM + largest + _SPREADS * np.sqrt(summed))
 
 
-def guess_bounds(joint: Joint, groups: Sequence[Free]) -> tuple[dict[Free, np.ndarray], dict[Free, str]]:
+def guess_bounds(
+    joint: Joint, groups: Sequence[ParameterBlock]
+) -> tuple[dict[ParameterBlock, np.ndarray], dict[ParameterBlock, str]]:
     """Bounds for the counts that meet no other and whose observed children are small, and why the rest have none."""
     if not groups:
         return {}, {}
@@ -66,15 +68,15 @@ def guess_bounds(joint: Joint, groups: Sequence[Free]) -> tuple[dict[Free, np.nd
     return bounds, reasons
 
 
-def truncated(bounds: Mapping[Free, np.ndarray]) -> list[Free]:
+def truncated(bounds: Mapping[ParameterBlock, np.ndarray]) -> list[ParameterBlock]:
     return [replace(free, limits=np.array([free.limits[0], top])) for free, top in bounds.items()]  # type: ignore[index]
 
 
 def untruncated(
     joint: Joint,
-    bounds: Mapping[Free, np.ndarray],
+    bounds: Mapping[ParameterBlock, np.ndarray],
     draws: np.ndarray,
-    build: Callable[[list[Free]], AtPoints],
+    build: Callable[[list[ParameterBlock]], AtPoints],
     columns: np.ndarray | slice = slice(None),
 ) -> AtPoints:
     """What ``build`` makes of the counts, with bounds above all their draws and so wide that more changes nothing.

@@ -12,8 +12,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from pyjags_lite.graph.densities import Free
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.densities import ParameterBlock
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.graph.variables import Variable
 from pyjags_lite.library.workspace import Workspace
 from pyjags_lite.native.blocks import BLOCK, padded
@@ -35,7 +35,7 @@ _SHORTEST_CHAIN = 12
 _MOST_GROUPS, _WIDEST, _MOST_ROTATIONS = 64, 63, 400_000  # these bound the time that planning takes
 
 
-def _longest_chain(joint: Joint, groups: Sequence[Free]) -> tuple[float, np.ndarray]:
+def _longest_chain(joint: Joint, groups: Sequence[ParameterBlock]) -> tuple[float, np.ndarray]:
     """Effects of one variable that the rows of one relation tie together, and how many rows it takes to span them."""
     effects: dict[Variable, list[np.ndarray]] = {}
     for free in groups:
@@ -59,7 +59,7 @@ def _longest_chain(joint: Joint, groups: Sequence[Free]) -> tuple[float, np.ndar
 
 
 def _squares(
-    joint: Joint, block: Sequence[Free], summed: Summed, groups: Sequence[Free], tied: np.ndarray
+    joint: Joint, block: Sequence[ParameterBlock], summed: Summed, groups: Sequence[ParameterBlock], tied: np.ndarray
 ) -> Squares | None:
     """Leaves out what other redraws read, and the centres of the effects that stay, whose rescaling needs them."""
     wanted = np.zeros(joint.graph.space.slots.size, bool)
@@ -109,13 +109,13 @@ def _affordable_order(squares: Squares, length: float, others: int) -> Eliminati
     return order if order and _work(order) < work else None
 
 
-def candidates(block: Sequence[Free]) -> list[Free]:
+def candidates(block: Sequence[ParameterBlock]) -> list[ParameterBlock]:
     """Each node's own prior keeps the matrix at full rank, whatever the predictors are."""
     groups = [free for free in block if free.nodes.distribution.name == "dnorm"]
     return sorted(groups, key=lambda free: -len(free.slots))[:_MOST_GROUPS]
 
 
-def propose(joint: Joint, block: Sequence[Free], summed: Summed) -> Summed | Declined:
+def propose(joint: Joint, block: Sequence[ParameterBlock], summed: Summed) -> Summed | Declined:
     """``summed`` with the block's jointly normal nodes integrated out as well."""
     groups = candidates(block)
     length, tied = _longest_chain(joint, groups)

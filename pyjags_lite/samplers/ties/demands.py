@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyjags_lite.graph.densities import Factor
+from pyjags_lite.graph.density.densities import Factor
 from pyjags_lite.graph.nodes import Constraint, Nodes
 from pyjags_lite.native.evaluate import picked_values
 from pyjags_lite.symbolic import INF, Expr, ops, take, walk

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pyjags_lite.errors import ModelError, listed
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.graph.nodes import Constraint
 from pyjags_lite.native.evaluate import Evaluation, value_of
 from pyjags_lite.native.memory import State

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyjags_lite.graph.densities import Factor, Free
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.densities import Factor, ParameterBlock
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.native.definitions import Definition, slots_read
 from pyjags_lite.samplers.ties.demands import Certain, Demand, Kind, compared_in, demands, tests_an_equality
 from pyjags_lite.samplers.ties.forms import Sparse, linear_forms, row_numbers, rows_with
@@ -55,7 +55,7 @@ class Ties:
             yield part[part < count], part[part >= count] - count
 
 
-def find_ties(joint: Joint, groups: Sequence[Free]) -> Ties | None:
+def find_ties(joint: Joint, groups: Sequence[ParameterBlock]) -> Ties | None:
     """The ties that involve any of these discrete nodes."""
     if not groups:
         return None

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.native.definitions import Definition, Step
 from pyjags_lite.native.dependencies import Dependencies
 from pyjags_lite.symbolic import Expr

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.native.definitions import Definition
 from pyjags_lite.native.evaluate import Evaluation, value_of
 from pyjags_lite.native.memory import State

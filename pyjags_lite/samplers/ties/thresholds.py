@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from pyjags_lite.errors import ModelError
-from pyjags_lite.graph.densities import Factor
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.densities import Factor
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.native.evaluate import Evaluation
 from pyjags_lite.native.memory import State
 from pyjags_lite.samplers.ties.demands import Certain

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyjags_lite.graph.densities import Free
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.densities import ParameterBlock
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.program import Program
 from pyjags_lite.native.records import Doubles, Integers, Packed, Rows, SlotList, Table, unpack_in
@@ -102,7 +102,7 @@ def _vectors(
     return made[key]
 
 
-def propose(joint: Joint, groups: Sequence[Free]) -> TiedMoves:
+def propose(joint: Joint, groups: Sequence[ParameterBlock]) -> TiedMoves:
     """Moves for the ties that involve any of these discrete nodes."""
     ties, made = find_ties(joint, groups), {}  # type: ignore[var-annotated]
     found = [(members, *_vectors(ties, rows, members, made)) for rows, members in ties.sets()] if ties else []

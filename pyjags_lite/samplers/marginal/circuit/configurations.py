@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pyjags_lite.graph.densities import Factor, Free
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.densities import Factor, ParameterBlock
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.library.workspace import Workspace
 from pyjags_lite.native.definitions import Definition, RoutineCall, restrict
 from pyjags_lite.native.dependencies import schedule
@@ -41,7 +41,9 @@ def out_of_reach(joint: Joint) -> np.ndarray:
     return joint.dependencies.ancestors(unreachable(routines, exprs, joint.graph.space.slots.size).nonzero()[0])
 
 
-def sum_network(joint: Joint, few: Sequence[Free], bounds: dict[Free, np.ndarray], at_any_cost: bool = False) -> Summed:
+def sum_network(
+    joint: Joint, few: Sequence[ParameterBlock], bounds: dict[ParameterBlock, np.ndarray], at_any_cost: bool = False
+) -> Summed:
     """Sum out all these groups, or raise ``Entangled``."""
     return _Summer(joint, few, bounds, at_any_cost).summed
 
@@ -63,7 +65,9 @@ def _sweep_work(network: Network) -> float:
 
 
 class _Summer:
-    def __init__(self, joint: Joint, few: Sequence[Free], bounds: dict[Free, np.ndarray], at_any_cost: bool) -> None:
+    def __init__(
+        self, joint: Joint, few: Sequence[ParameterBlock], bounds: dict[ParameterBlock, np.ndarray], at_any_cost: bool
+    ) -> None:
         self._joint, self._space = joint, Workspace(joint.graph.space.slots)
         self._held = np.full(self._space.slots.size, -1)  # for a count's slot, that of what its bound stands for
         gates = [self._gate(free, top) for free, top in bounds.items()]
@@ -97,7 +101,7 @@ class _Summer:
             network.stale.nonzero()[0],
         )
 
-    def _gate(self, free: Free, top: np.ndarray) -> Factor:
+    def _gate(self, free: ParameterBlock, top: np.ndarray) -> Factor:
         """Forbid the lower values to a count that is above its bound. A redraw changes nothing that this reads."""
         count = load(free.slots, free.facts)
         self._held[free.slots] = held = self._space.store(ops.maximum(count, data(top)), len(top))

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyjags_lite.graph.densities import Factor, Free
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.densities import Factor, ParameterBlock
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.native.definitions import Definition
 from pyjags_lite.native.dependencies import CycleError, Dependencies
 from pyjags_lite.samplers.gradient.objective import Summand
@@ -62,7 +62,7 @@ class Network:
     """An ``opaque`` one does not look into stored steps: a factor meets whichever nodes it depends on through them."""
 
     def __init__(
-        self, joint: Joint, groups: Sequence[Free], gates: Sequence[Factor] = (), opaque: bool = False
+        self, joint: Joint, groups: Sequence[ParameterBlock], gates: Sequence[Factor] = (), opaque: bool = False
     ) -> None:
         self._joint, self.image = joint, joint.graph.space.slots.image
         dependencies, size = joint.dependencies, joint.graph.space.slots.size

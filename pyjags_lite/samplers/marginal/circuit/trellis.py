@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyjags_lite.graph.densities import Factor
+from pyjags_lite.graph.density.densities import Factor
 from pyjags_lite.samplers.marginal.circuit.lists import spans
 from pyjags_lite.samplers.marginal.circuit.networks import Entangled, Network
 from pyjags_lite.samplers.marginal.circuit.partial_evaluation import partly_evaluate

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pyjags_lite.errors import ModelError, Span, did_you_mean
+from pyjags_lite.graph.building.ragged import POOLED, reduce_ragged
+from pyjags_lite.graph.building.reach import RandomReference, Reach
+from pyjags_lite.graph.building.scope import PASS, TOP, Ragged, Scope, by_shape
+from pyjags_lite.graph.building.subscripts import Subscripts, whole_numbers
 from pyjags_lite.graph.nodes import Nodes
-from pyjags_lite.graph.ragged import POOLED, reduce_ragged
-from pyjags_lite.graph.reach import RandomReference, Reach
-from pyjags_lite.graph.scope import PASS, TOP, Ragged, Scope, by_shape
-from pyjags_lite.graph.subscripts import Subscripts, whole_numbers
 from pyjags_lite.graph.variables import Role, Variable, Variables
 from pyjags_lite.library.catalogue import EQUIVALENTS, find_function, function_names
 from pyjags_lite.library.functions import Function

@@ -8,10 +8,10 @@ from functools import partial
 import numpy as np
 
 from pyjags_lite.errors import ModelError
-from pyjags_lite.graph.expressions import Evaluator, check_arity, shape_errors, unknown
+from pyjags_lite.graph.building.expressions import Evaluator, check_arity, shape_errors, unknown
+from pyjags_lite.graph.building.scope import Scope, by_shape
+from pyjags_lite.graph.building.subscripts import Subscripts, whole_numbers
 from pyjags_lite.graph.nodes import Constraint, Interval, Nodes
-from pyjags_lite.graph.scope import Scope, by_shape
-from pyjags_lite.graph.subscripts import Subscripts, whole_numbers
 from pyjags_lite.graph.variables import Role, Variable
 from pyjags_lite.library.catalogue import OBSERVABLE
 from pyjags_lite.library.functions import LINKS

@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 
 from pyjags_lite.errors import ModelError
-from pyjags_lite.graph.charts import all_bounds, binding, chart_bounds, just_inside, scalar_chart
-from pyjags_lite.graph.constraints import Recast
+from pyjags_lite.graph.building.unroll import Graph
+from pyjags_lite.graph.density.constraints import Recast
+from pyjags_lite.graph.density.transforms import all_bounds, binding, just_inside, scalar_transform, transform_bounds
 from pyjags_lite.graph.inline import Inliner
 from pyjags_lite.graph.nodes import Constraint, Interval, Nodes, support, whole_limits
-from pyjags_lite.graph.unroll import Graph
 from pyjags_lite.library import tails
 from pyjags_lite.library.law import ArrayLaw, Law
 from pyjags_lite.library.tensor import Tensor
@@ -41,11 +41,11 @@ class Factor(Definition):
 
 
 @dataclass(eq=False)
-class Free:
+class ParameterBlock:
     """Coordinates that samplers move. A continuous one ranges over the whole real line."""
 
     slots: np.ndarray
-    elements: np.ndarray  # the slot of the element that each stands for; the same slot if there is no chart
+    elements: np.ndarray  # the slot of the element that each stands for; the same slot if there is no transform
     nodes: Nodes
     offered: np.ndarray  # slots like ``nodes.slots``, where a start looks for initial values
     limits: np.ndarray | None = None  # (2, coordinate): the fixed bounds of discrete ones
@@ -54,7 +54,7 @@ class Free:
     def facts(self) -> Facts:
         return REAL if self.limits is None else Facts(float(self.limits[0].min()), float(self.limits[1].max()), True)
 
-    def take(self, rows: np.ndarray) -> Free:
+    def take(self, rows: np.ndarray) -> ParameterBlock:
         limits = None if self.limits is None else self.limits[:, rows]
         return replace(self, slots=self.slots[rows], elements=self.elements[rows], limits=limits)
 
@@ -76,7 +76,7 @@ def _is_point(bounds: Interval, count: int) -> np.ndarray:
 class DensityBuilder:
     def __init__(self, graph: Graph, inliner: Inliner, recast: Recast) -> None:
         self._graph, self._space, self.inliner, self._recast = graph, graph.space, inliner, recast
-        self.free: list[Free] = []
+        self.free: list[ParameterBlock] = []
         self.factors: list[Factor] = []
         self.starts: list[Definition] = []
         self.drawn: list[Nodes] = []
@@ -158,12 +158,12 @@ class DensityBuilder:
         )
 
     def _truncation(self, nodes: Nodes, law: Law, x: Expr | None) -> Expr:
-        """The normaliser, and the wall unless a chart keeps x inside."""
+        """The normaliser, and the wall unless a transform keeps x inside."""
         inside = 0 if x is None else ops.wall(nodes.truncation.holds(x))
         log_mass = tails.log_mass(nodes.distribution, law, *nodes.truncation)
         return inside - log_mass + (0 if log_mass.known else ops.wall(ops.steady(log_mass) > _LEAST_LOG_MASS))
 
-    def _add_free(self, free: Free, offered: Expr, otherwise: Expr) -> None:
+    def _add_free(self, free: ParameterBlock, offered: Expr, otherwise: Expr) -> None:
         if len(free.slots):
             self.free.append(free)
             self.inliner.declare(free.slots, free.facts)
@@ -180,16 +180,16 @@ class DensityBuilder:
 
     def _latent_real(self, nodes: Nodes) -> None:
         law, elements, offered = nodes.law(), nodes.slots[0], self._offer_slots(nodes)
-        chart = scalar_chart(*(bounds := chart_bounds(nodes)))
-        slots = self._space.slots.new(nodes.count) if chart else elements
+        transform = scalar_transform(*(bounds := transform_bounds(nodes)))
+        slots = self._space.slots.new(nodes.count) if transform else elements
         x = u = load(slots, REAL)
         start, typical, extra = load(offered[0]), as_expr(law.typical), as_expr(0)
-        if chart:
-            x, extra = chart.value(u), chart.log_jacobian(u)
-            on_bound = just_inside(bounds, start, load([self.inset])) - chart.origin
+        if transform:
+            x, extra = transform.value(u), transform.log_jacobian(u)
+            on_bound = just_inside(bounds, start, load([self.inset])) - transform.origin
             start, typical = (
-                ops.where(_is_number(on_bound), on_bound, chart.coordinate(start)),
-                chart.coordinate(typical),
+                ops.where(_is_number(on_bound), on_bound, transform.coordinate(start)),
+                transform.coordinate(typical),
             )
             self._space.steps.append(Definition(elements, x, nodes.span))
         unbinding = Interval(
@@ -197,7 +197,7 @@ class DensityBuilder:
         )
         extra += ops.wall(ops.both(law.valid, unbinding.holds(x))) + self._truncation(nodes, law, None)
         self._factor(nodes, law.log_density(x) + extra)
-        self._add_free(Free(slots, elements, nodes, offered), start, typical)
+        self._add_free(ParameterBlock(slots, elements, nodes, offered), start, typical)
 
     def _pin(self, nodes: Nodes) -> None:
         """T(a, a) leaves a point mass, whatever the parameters are."""
@@ -208,7 +208,9 @@ class DensityBuilder:
     def _latent_coin(self, nodes: Nodes, valid: Operand, p: Expr, first: Expr, second: Expr) -> None:
         """Samplers move the toss, since the two values can be fractional, equal or themselves unknown."""
         limits = whole_limits([Interval(as_expr(0), as_expr(1))], nodes.count)
-        free = Free(self._space.slots.new(nodes.count), nodes.slots[0], nodes, self._offer_slots(nodes), limits)
+        free = ParameterBlock(
+            self._space.slots.new(nodes.count), nodes.slots[0], nodes, self._offer_slots(nodes), limits
+        )
         toss, offered = load(free.slots, free.facts), load(free.offered[0])
         x = ops.where(toss, first, second)
         self._space.steps.append(Definition(free.elements, x, nodes.span))
@@ -219,14 +221,14 @@ class DensityBuilder:
 
     def _latent_integer(self, nodes: Nodes, law: Law) -> None:
         limits = nodes.limits()
-        free = Free(nodes.slots[0], nodes.slots[0], nodes, self._offer_slots(nodes), limits)
+        free = ParameterBlock(nodes.slots[0], nodes.slots[0], nodes, self._offer_slots(nodes), limits)
         x = load(free.slots, free.facts)
         log_density = nodes.distribution.log_density(x, law) + self._truncation(nodes, law, x)
         self._factor(nodes, log_density + ops.wall(nodes.censoring.holds(x)))
         start = law.draw() if law.has_draw and np.isfinite(limits).all() else ops.floor(law.typical)
         self._add_integers(free, load(free.offered[0]), start)
 
-    def _add_integers(self, free: Free, offered: Expr, start: Expr) -> None:
+    def _add_integers(self, free: ParameterBlock, offered: Expr, start: Expr) -> None:
         assert free.limits is not None
         lower, upper = map(data, free.limits)
         allowed = (lower <= offered) & (offered <= upper) & ops.equal(ops.floor(offered), offered)
@@ -244,7 +246,7 @@ class DensityBuilder:
         rows = (latent & ~self._recast.determined[nodes.slots]).ravel().nonzero()[0]
         if len(rows):
             most = whole_limits([Interval(as_expr(0), as_expr(law.upper)), Interval(None, law.total)], nodes.count)
-            free = Free(slots[rows], slots[rows], nodes, offered, np.tile(most, len(nodes.slots))[:, rows])
+            free = ParameterBlock(slots[rows], slots[rows], nodes, offered, np.tile(most, len(nodes.slots))[:, rows])
             self._add_integers(free, load(offered.ravel()[rows]), take(law.typical().expr, rows))
 
     def _latent_array(self, nodes: Nodes, law: ArrayLaw) -> None:
@@ -253,7 +255,7 @@ class DensityBuilder:
         start, typical, log_jacobian = self._tensor(nodes, load(offered.ravel()), law), law.typical(), as_expr(0)
         rows = open_.ravel().nonzero()[0]
         slots = elements[rows]
-        if law.chart:
+        if law.transform:
             if not open_.all():
                 row = int((~open_).any(axis=0).argmax())
                 raise ModelError(
@@ -261,17 +263,17 @@ class DensityBuilder:
                     self._graph.span_of(int(nodes.slots[0, row])),
                     "Give all of it or none.",
                 )
-            chart = law.chart()
-            rows = chart.free.ravel().nonzero()[0]
+            transform = law.transform()
+            rows = transform.free.ravel().nonzero()[0]
             table = np.full(len(elements), ZERO_SLOT)
             table[rows] = slots = space.slots.new(len(rows))
-            x, log_jacobian = chart.value(self._tensor(nodes, load(table), law))
+            x, log_jacobian = transform.value(self._tensor(nodes, load(table), law))
             space.steps.append(Definition(elements, x.expr, nodes.span))
-            start, typical = chart.coordinates(start), chart.coordinates(typical)
+            start, typical = transform.coordinates(start), transform.coordinates(typical)
         self._factor(
             nodes, law.log_density(self._tensor(nodes, load(elements), law)) + log_jacobian + ops.wall(law.valid)
         )
         if len(rows):
             self._add_free(
-                Free(slots, elements[rows], nodes, offered), take(start.expr, rows), take(typical.expr, rows)
+                ParameterBlock(slots, elements[rows], nodes, offered), take(start.expr, rows), take(typical.expr, rows)
             )

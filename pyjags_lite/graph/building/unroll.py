@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from pyjags_lite.errors import ModelError, Span
-from pyjags_lite.graph.copies import merged
-from pyjags_lite.graph.cycles import check_observed_cycles, cycle_error
-from pyjags_lite.graph.expressions import Evaluator, NotYet, shape_errors
-from pyjags_lite.graph.folding import fold, is_partly_fixed, settle
+from pyjags_lite.graph.building.copies import merged
+from pyjags_lite.graph.building.cycles import check_observed_cycles, cycle_error
+from pyjags_lite.graph.building.expressions import Evaluator, NotYet, shape_errors
+from pyjags_lite.graph.building.folding import fold, is_partly_fixed, settle
+from pyjags_lite.graph.building.relations import Placed, RelationBuilder
+from pyjags_lite.graph.building.scope import TOP, Scope, by_shape
+from pyjags_lite.graph.building.subscripts import Subscripts
 from pyjags_lite.graph.nodes import Constraint, Nodes
-from pyjags_lite.graph.relations import Placed, RelationBuilder
-from pyjags_lite.graph.scope import TOP, Scope, by_shape
 from pyjags_lite.graph.statements import Nested, flatten, references
-from pyjags_lite.graph.subscripts import Subscripts
 from pyjags_lite.graph.variables import Role, Variables
 from pyjags_lite.library.tensor import MAX_ELEMENTS, check_size
 from pyjags_lite.library.workspace import Workspace

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pyjags_lite.errors import ModelError
+from pyjags_lite.graph.building.scope import Scope
 from pyjags_lite.graph.inline import Inliner
 from pyjags_lite.graph.nodes import Nodes
-from pyjags_lite.graph.scope import Scope
 from pyjags_lite.graph.variables import Role, Variable
 from pyjags_lite.library.workspace import Workspace
 from pyjags_lite.native.definitions import slots_read
@@ -33,7 +33,7 @@ class RandomReference(NamedTuple):
 
 
 class Reach:
-    """Sees the model as written, so it must be made before any node is given a chart or a draw."""
+    """Sees the model as written, so it must be made before any node is given a transform or a draw."""
 
     def __init__(self, space: Workspace, groups: Iterable[Nodes]) -> None:
         self._space, self._inliner = space, Inliner(space)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from pyjags_lite.errors import Span
-from pyjags_lite.graph.scope import MAX_SHAPES, TOP, Scope
+from pyjags_lite.graph.building.scope import MAX_SHAPES, TOP, Scope
 from pyjags_lite.graph.statements import Nested, right_side
 from pyjags_lite.syntax import tree
 

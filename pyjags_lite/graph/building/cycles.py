@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 
 from pyjags_lite.errors import ModelError, Span
-from pyjags_lite.graph.expressions import Evaluator
-from pyjags_lite.graph.relations import Placed
-from pyjags_lite.graph.scope import by_shape
+from pyjags_lite.graph.building.expressions import Evaluator
+from pyjags_lite.graph.building.relations import Placed
+from pyjags_lite.graph.building.scope import by_shape
+from pyjags_lite.graph.building.subscripts import Subscripts
 from pyjags_lite.graph.statements import right_side
-from pyjags_lite.graph.subscripts import Subscripts
 from pyjags_lite.graph.variables import Role, Variables
 from pyjags_lite.native.dependencies import CycleError, Dependencies
 from pyjags_lite.syntax import tree

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pyjags_lite.errors import Span
+from pyjags_lite.graph.building.unroll import Graph
 from pyjags_lite.graph.statements import Nested, flatten, references, right_side
-from pyjags_lite.graph.unroll import Graph
 from pyjags_lite.graph.variables import Role, Variable
 from pyjags_lite.syntax import tree
 

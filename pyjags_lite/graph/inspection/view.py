@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pyjags_lite.graph.building.relations import Placed
+from pyjags_lite.graph.building.scope import Scope, by_shape
+from pyjags_lite.graph.building.subscripts import Subscripts
+from pyjags_lite.graph.building.unroll import Graph, unroll
 from pyjags_lite.graph.compile import Compiled
-from pyjags_lite.graph.drawing import Drawing
-from pyjags_lite.graph.relations import Placed
-from pyjags_lite.graph.scope import Scope, by_shape
+from pyjags_lite.graph.inspection.drawing import Drawing
+from pyjags_lite.graph.inspection.subsets import select
 from pyjags_lite.graph.statements import Nested, flatten, references, right_side
-from pyjags_lite.graph.subscripts import Subscripts
-from pyjags_lite.graph.subsets import select
-from pyjags_lite.graph.unroll import Graph, unroll
 from pyjags_lite.graph.variables import Role
 from pyjags_lite.quiet import quietly
 from pyjags_lite.syntax import tree

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyjags_lite.graph.densities import Factor
-from pyjags_lite.graph.joint import Joint
+from pyjags_lite.graph.density.densities import Factor
+from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.symbolic.terms import ONE, split_terms, unknown_nodes
 

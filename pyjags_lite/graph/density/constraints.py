@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from pyjags_lite.errors import ModelError
+from pyjags_lite.graph.building.unroll import Graph
 from pyjags_lite.graph.inline import Inliner
 from pyjags_lite.graph.nodes import Constraint, Interval, Nodes
-from pyjags_lite.graph.unroll import Graph
 from pyjags_lite.graph.variables import Role
 from pyjags_lite.library import algebra
 from pyjags_lite.native.definitions import Definition

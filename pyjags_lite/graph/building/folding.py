@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pyjags_lite.graph.expressions import Evaluator, NotYet, Unsettled
-from pyjags_lite.graph.reach import RandomReference
-from pyjags_lite.graph.relations import Placed, RelationBuilder
-from pyjags_lite.graph.scope import PASS
+from pyjags_lite.graph.building.expressions import Evaluator, NotYet, Unsettled
+from pyjags_lite.graph.building.reach import RandomReference
+from pyjags_lite.graph.building.relations import Placed, RelationBuilder
+from pyjags_lite.graph.building.scope import PASS
 from pyjags_lite.library.workspace import Workspace
 from pyjags_lite.native.definitions import Definition, Step, restrict
 from pyjags_lite.native.dependencies import CycleError, Dependencies, schedule

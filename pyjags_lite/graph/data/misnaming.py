@@ -9,8 +9,8 @@ from difflib import SequenceMatcher
 import numpy as np
 
 from pyjags_lite.errors import DataError, Span
+from pyjags_lite.graph.building.unroll import Graph
 from pyjags_lite.graph.statements import Nested
-from pyjags_lite.graph.unroll import Graph
 from pyjags_lite.syntax import tree
 
 

@@ -8,14 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from pyjags_lite.errors import ModelError
-from pyjags_lite.graph.constraints import Recast
-from pyjags_lite.graph.cycles import cycle_error
-from pyjags_lite.graph.densities import DensityBuilder, Factor, Free
-from pyjags_lite.graph.expressions import shape_errors
+from pyjags_lite.graph.building.cycles import cycle_error
+from pyjags_lite.graph.building.expressions import shape_errors
+from pyjags_lite.graph.building.reach import check_candidates
+from pyjags_lite.graph.building.unroll import Graph
+from pyjags_lite.graph.density.constraints import Recast
+from pyjags_lite.graph.density.densities import DensityBuilder, Factor, ParameterBlock
 from pyjags_lite.graph.inline import Inliner
 from pyjags_lite.graph.nodes import Nodes
-from pyjags_lite.graph.reach import check_candidates
-from pyjags_lite.graph.unroll import Graph
 from pyjags_lite.graph.variables import Role
 from pyjags_lite.native.definitions import Definition, Step, slots_read
 from pyjags_lite.native.dependencies import CycleError, Dependencies, schedule
@@ -45,7 +45,7 @@ class Joint:
 
     graph: Graph
     inliner: Inliner
-    free: list[Free]
+    free: list[ParameterBlock]
     factors: list[Factor]
     stored: list[Step]
     starts: list[Step]

@@ -21,7 +21,7 @@ _FAR = 1e5  # a lone bound further out than this is only a wall
 _NEAR = 32.0  # measured from a bound as near to zero as this, a value is exact to about 1e-14
 
 
-class ScalarChart(NamedTuple):
+class ScalarTransform(NamedTuple):
     value: Callable[[Expr], Expr]
     log_jacobian: Callable[[Expr], Expr]
     coordinate: Callable[[Expr], Expr]
@@ -32,8 +32,8 @@ def all_bounds(nodes: Nodes) -> Interval:
     return support(nodes.law()).within(nodes.truncation).within(nodes.censoring)
 
 
-def chart_bounds(nodes: Nodes) -> Interval:
-    """The bounds that shape the chart of a group whose rows are alike in that."""
+def transform_bounds(nodes: Nodes) -> Interval:
+    """The bounds that shape the transform of a group whose rows are alike in that."""
     if nodes.distribution.multivariate or nodes.distribution.discrete or nodes.law().coin:
         return Interval()
     bounds = all_bounds(nodes)
@@ -43,7 +43,7 @@ def chart_bounds(nodes: Nodes) -> Interval:
 
 
 def binding(bounds: Interval, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each row, whether its lower and its upper bound shape its chart."""
+    """For each row, whether its lower and its upper bound shape its transform."""
 
     def beyond(end: Expr | None, sign: float, limit: float) -> np.ndarray:
         return np.full(count, end is None) if end is None or not end.known else sign * end.column(count) >= limit
@@ -53,7 +53,7 @@ def binding(bounds: Interval, count: int) -> tuple[np.ndarray, np.ndarray]:
     return ~(no_lower | (far_lower & no_upper)), ~(no_upper | (far_upper & no_lower))
 
 
-def scalar_chart(lower: Expr | None, upper: Expr | None) -> ScalarChart | None:
+def scalar_transform(lower: Expr | None, upper: Expr | None) -> ScalarTransform | None:
     if lower is None:
         return None if upper is None else _beyond(upper, -1)
     return _beyond(lower, 1) if upper is None else _between(lower, upper)
@@ -68,20 +68,20 @@ def just_inside(bounds: Interval, x: Expr, depth: Expr) -> Expr:
     for end, sign in (lower, 1), (upper, -1):
         if end is not None:
             outside = sign * (end - x)
-            slack = 0 if end.known else 1e-8 + 1e-14 * abs(end)  # a random bound has been through a chart itself
+            slack = 0 if end.known else 1e-8 + 1e-14 * abs(end)  # a random bound has been through a transform itself
             found = ops.where(
                 (outside >= 0) & (outside <= slack), depth if sign < 0 and lower is not None else -depth, found
             )
     return found
 
 
-def _beyond(end: Expr, sign: int) -> ScalarChart:
+def _beyond(end: Expr, sign: int) -> ScalarTransform:
     # The origin is continuous in the bound, so that a random one can pass from near to far.
     distance, scale = -sign * end, literal(1)
     if distance.facts.high > _NEAR:
         scale = ops.maximum(ops.minimum(distance, 2 * (distance - _NEAR)), 1)
     far, anchor, origin = scale > 1, sign * ops.minimum(distance - 2 * _NEAR, 0), ops.log(scale)
-    return ScalarChart(
+    return ScalarTransform(
         lambda u: ops.where(far, anchor + sign * scale * ops.expm1(u), end + sign * ops.exp(u)),
         lambda u: u + origin,
         lambda x: ops.where(far, ops.log1p(sign * (x - anchor) / scale), ops.log(sign * (x - end))),
@@ -89,7 +89,7 @@ def _beyond(end: Expr, sign: int) -> ScalarChart:
     )
 
 
-def _between(lower: Expr, upper: Expr) -> ScalarChart:
+def _between(lower: Expr, upper: Expr) -> ScalarTransform:
     width, far = upper - lower, (lower < -_NEAR) & (upper > _NEAR)
     one_sign = lower.facts.low >= 0 or upper.facts.high <= 0
     if one_sign:
@@ -113,14 +113,14 @@ def _between(lower: Expr, upper: Expr) -> ScalarChart:
     near = lower.facts.low >= -_NEAR and upper.facts.high <= _NEAR
     middle, half = (lower + upper) / 2, width / 2
     if lower.facts.high < -1 and upper.facts.low > 1 and (near or middle.value == 0):
-        return ScalarChart(
+        return ScalarTransform(
             lambda u: middle + half * ops.tanh(u / 2), log_jacobian, lambda x: 2 * ops.atanh((x - middle) / half)
         )
     if upper.facts.high <= 0:
-        return ScalarChart(lambda u: upper - width * ops.ilogit(-u), log_jacobian, log_ratio)
+        return ScalarTransform(lambda u: upper - width * ops.ilogit(-u), log_jacobian, log_ratio)
     if one_sign or near:
-        return ScalarChart(lambda u: lower + width * ops.ilogit(u), log_jacobian, log_ratio)
-    return ScalarChart(
+        return ScalarTransform(lambda u: lower + width * ops.ilogit(u), log_jacobian, log_ratio)
+    return ScalarTransform(
         from_zero,
         log_jacobian,
         lambda x: ops.where(far, ops.log1p(-x / lower) - ops.log1p(-x / upper), log_ratio(x)),

@@ -11,8 +11,8 @@ from typing import Protocol, Self
 import numpy as np
 
 from pyjags_lite.errors import ModelError, Overrun, Span
+from pyjags_lite.graph.building.scope import Scope
 from pyjags_lite.graph.labels import describe_codes
-from pyjags_lite.graph.scope import Scope
 from pyjags_lite.graph.variables import Variable
 from pyjags_lite.library.tensor import Tensor, check_size, dropped
 from pyjags_lite.symbolic import Expr, data, ops, total

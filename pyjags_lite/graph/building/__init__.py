@@ -1,0 +1,1 @@
+"""From the syntax tree and data to variables, definitions and stochastic nodes."""

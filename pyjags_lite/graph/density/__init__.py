@@ -1,0 +1,1 @@
+"""From nodes to a joint density over unconstrained coordinates."""
