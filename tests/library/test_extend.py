@@ -75,3 +75,19 @@ def test_what_the_definition_lacks_is_named(code):
 def test_names_that_cannot_be_used(register):
     with pytest.raises(JagsError):
         register(lambda x: x)
+
+
+def test_effects_of_a_law_that_states_its_precision_are_rescaled():
+    @distribution(precision=lambda mu, sd: 1 / square(sd))
+    def dbell(mu, sd):
+        return Law(sd > 0, lambda x: -log(sd) - 0.5 * square((x - mu) / sd), typical=mu)
+
+    y, sd = np.array([0.4, -0.9, 0.1, 1.2]), np.linspace(0, 20, 20_001)[1:]
+    code = "model { sd ~ dexp(1)  for (i in 1:4) { u[i] ~ dbell(0, sd)  y[i] ~ dnorm(u[i], 1) } }"
+    model = jags_model(code, {"y": y}, seed=1)
+    assert "the effects u are rescaled" in model.samplers().reason.iloc[-1]
+    weights = np.exp(-sd) * stats.norm.pdf(y[:, None], 0, np.hypot(sd, 1)).prod(axis=0)
+    found = model.sample("sd", 20_000).summary().loc["sd"]
+    assert abs(found["mean"] - np.average(sd, weights=weights)) < 5 * found["mcse_mean"] < 0.02
+    with pytest.raises(JagsError, match="cannot have a precision"):
+        distribution("dcount", discrete=True, precision=lambda mu, sd: sd)(dbell)
