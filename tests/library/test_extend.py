@@ -88,6 +88,6 @@ def test_effects_of_a_law_that_states_its_precision_are_rescaled():
     assert "the effects u are rescaled" in model.samplers().reason.iloc[-1]
     weights = np.exp(-sd) * stats.norm.pdf(y[:, None], 0, np.hypot(sd, 1)).prod(axis=0)
     found = model.sample("sd", 20_000).summary().loc["sd"]
-    assert abs(found["mean"] - np.average(sd, weights=weights)) < 5 * found["mcse_mean"] < 0.02
+    assert abs(found["mean"] - np.average(sd, weights=weights)) < 5 * found["sd"] / np.sqrt(found["ess_bulk"]) < 0.02
     with pytest.raises(JagsError, match="cannot have a precision"):
         distribution("dcount", discrete=True, precision=lambda mu, sd: sd)(dbell)

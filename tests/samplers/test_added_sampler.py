@@ -22,6 +22,7 @@ CASE = Exact(
         - (m**2 + (2.2 - m - a - 2 * b) ** 2) / 2
     ),
     gibbs="a: flip; b: flip; m: conjugate",
+    n_iter=300_000,
 )
 
 
