@@ -91,10 +91,10 @@ class Fields:
 
     def __init__(self, slots: Slots) -> None:
         kind: type = type(self)
-        self._table, self._dtype = Table.new(slots, len(_annotations(kind))), _dtype(kind)
+        self._table, self._structure = Table.new(slots, len(_annotations(kind))), _structure(kind)
 
     def of(self, state: State) -> Self:
-        return self._table.of(state).view(self._dtype).view(np.recarray)[0]
+        return self._structure.from_buffer(self._table.of(state))
 
 
 @cache
@@ -105,6 +105,12 @@ def _annotations(record: type) -> dict[str, Any]:
 @cache
 def _dtype(fields: type) -> np.dtype:
     return np.dtype([(name, np.int64 if kind is int else float) for name, kind in _annotations(fields).items()], True)
+
+
+@cache
+def _structure(fields: type) -> Any:
+    """Its attributes are far quicker than those of a NumPy record."""
+    return np.ctypeslib.as_ctypes_type(_dtype(fields))
 
 
 def _row_type(row: type) -> type:
