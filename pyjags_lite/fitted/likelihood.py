@@ -131,8 +131,11 @@ class Likelihood:
 
     def _note(self, response: str | None, slots: np.ndarray, gone: list[ParameterBlock]) -> str:
         summed, held = sorted({free.nodes.variable.name for free in gone}), []
-        graph = self._joint.dependencies
-        alone = _reached_by_one(graph.parents, slots)
+        graph, origins = self._joint.dependencies, {free.nodes for free in gone}
+        # What a summed-out node rests on, its observations rest on.
+        priors = joined(factor.slots for factor in self._joint.factors if factor.origin in origins)
+        alone = _reached_by_one(graph.parents, slots) | _reached_by_one(graph.parents, priors)
+        slots = joined([slots, priors])
         for name, groups in sorted(self._latent.items()):
             nodes = joined(free.slots for free in groups if free not in gone)
             discrete = groups[0].limits is not None and _reached_by_one(graph.children, nodes)[slots].any()

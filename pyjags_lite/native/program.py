@@ -16,7 +16,8 @@ from pyjags_lite.native.emit import Access, Write, kernel_text
 from pyjags_lite.native.jit import Kernel, compiler
 from pyjags_lite.native.memory import State
 from pyjags_lite.native.numba_cache import address_of, native
-from pyjags_lite.native.runtime import DOUBLES, Pointer, adjoints, at, call, slots, words
+from pyjags_lite.native.records import SlotList, unpack
+from pyjags_lite.native.runtime import DOUBLES, Pointer, adjoints, at, call
 from pyjags_lite.symbolic import Expr, ops, take_all, walk
 from pyjags_lite.symbolic.expr import LITERAL
 
@@ -72,11 +73,18 @@ def take_rows(per_row: PerRow, rows: np.ndarray) -> PerRow:
     return per_row[rows] if isinstance(per_row, np.ndarray) else per_row
 
 
+class _Call(NamedTuple):
+    function: int
+    inputs: SlotList
+    outputs: SlotList
+    size: int
+
+
 @native
 def _invoke(state: Pointer, arguments: int, count: int) -> None:
-    function, inputs, outputs, size = words(arguments)[0], words(arguments)[1], words(arguments)[2], words(arguments)[3]
+    function, inputs, outputs, size = unpack(arguments, _Call)
     for row in range(count):
-        x, y = slots(inputs)[row], slots(outputs)[row]
+        x, y = inputs[row], outputs[row]
         call(function, at(state, x), at(state, y), at(adjoints(state), x), at(adjoints(state), y), size)
 
 
@@ -115,10 +123,10 @@ def _invocation_steps(invocation: Invocation) -> _Steps:
     invocation, breaks = _sorted(invocation)
     starts, counts, order = _cut(invocation, breaks)
     tables = [np.ascontiguousarray(table, np.int32) for table in (invocation.inputs, invocation.outputs)]
-    arguments = np.empty((len(starts), 4), np.int64)
-    arguments[:, 0] = address_of(invocation.function, DOUBLES, DOUBLES, DOUBLES, DOUBLES, types.int64)
-    arguments[:, 1], arguments[:, 2] = (table.ctypes.data + 4 * starts for table in tables)
-    arguments[:, 3] = invocation.size
+    function = address_of(invocation.function, DOUBLES, DOUBLES, DOUBLES, DOUBLES, types.int64)
+    inputs, outputs = (table.ctypes.data + table.itemsize * starts for table in tables)
+    calls = _Call(function=function, inputs=inputs, outputs=outputs, size=invocation.size)
+    arguments = np.column_stack(np.broadcast_arrays(*calls)).astype(np.int64)
     kernel = partial(address_of, _invoke, DOUBLES, types.int64, types.int64)
     return _Steps(kernel, order, arguments, counts, tables, invocation.work * invocation.rows)
 

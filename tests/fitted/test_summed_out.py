@@ -200,3 +200,10 @@ def test_marginal_likelihood(name):
 def test_a_refusal_gives_the_reason(code, data, reason):
     with pytest.raises(JagsError, match=reason):
         jags_model(f"model {{ {code} }}", data, n_chains=1, seed=1).sample(n_iter=10).log_marginal_likelihood()
+
+
+@pytest.mark.parametrize("own", ["e[i] ~ dnorm(0, 1)", "e[i] ~ dpois(400)"])
+def test_the_note_names_what_the_summed_nodes_rest_on(own):
+    code = f"model {{ for (i in 1:3) {{ {own}  z[i] ~ dbern(ilogit(sin(e[i])))  y[i] ~ dnorm(z[i], 1) }} }}"
+    note = jags_model(code, {"y": [0, 1, 2]}, n_chains=1, seed=1).sample("z", 10).fit.log_likelihood(None, False).note
+    assert "of z were summed out" in note and "conditional on the latent nodes of e" in note
