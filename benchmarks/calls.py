@@ -5,8 +5,6 @@ are synthetic, and runs have two chains. A figure is the best of up to five call
 compilation are left out, except that commands are whole processes. Bold marks a loss to the peer, or growth above 12.
 """
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import json

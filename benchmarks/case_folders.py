@@ -4,8 +4,6 @@ A folder holds ``model.bug``, ``data.json``, perhaps ``inits.json`` (a list, dea
 ``case.json`` (what to monitor, and for how long) and ``reference.json`` (JAGS's posterior).
 """
 
-from __future__ import annotations
-
 import json
 import tempfile
 import time

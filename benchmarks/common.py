@@ -1,7 +1,5 @@
 """What the scripts share: a model of any size, other processes, and Markdown tables."""
 
-from __future__ import annotations
-
 import shutil
 import subprocess
 import sys

@@ -1,7 +1,5 @@
 """Judges draws against a reference posterior. It uses none of pyjags_lite's own diagnostics, which are on trial too."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -4,8 +4,6 @@ All are vectorised, and drop missing responses. ``centred`` is the form of the r
 that gave nutpie more effective draws a second. A log-normal or gamma prior is sampled on the log scale by PyMC itself.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -5,8 +5,6 @@ The score is the worst monitored column's effective draws a second. JAGS runs wi
 credited with the better. The status is 1 if any of our posteriors differs from the reference.
 """
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import sys

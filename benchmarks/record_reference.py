@@ -1,7 +1,5 @@
 """Write a case's reference.json from four long chains of JAGS. Needs R with rjags and jsonlite."""
 
-from __future__ import annotations
-
 import argparse
 import json
 from dataclasses import replace

@@ -6,8 +6,6 @@ and is credited with the better. The score is the worst monitored column's bulk 
 one to a draw. The status is 1 if either side's posterior differs from the reference.
 """
 
-from __future__ import annotations
-
 import argparse
 import os
 import re

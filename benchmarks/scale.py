@@ -9,8 +9,6 @@ chains  Two chains against one, with samplers="gibbs". Medians of three runs. JA
         fewer iterations.
 """
 
-from __future__ import annotations
-
 import argparse
 import json
 import os

@@ -1,7 +1,5 @@
 """Where parser tables and machine code are kept between runs."""
 
-from __future__ import annotations
-
 import atexit
 import contextlib
 import functools

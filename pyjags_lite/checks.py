@@ -1,7 +1,5 @@
 """Checks of the plain arguments that users pass: numbers, choices, seeds and paths."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Iterable
 from numbers import Real

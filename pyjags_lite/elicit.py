@@ -1,7 +1,5 @@
 """Priors from what a paper reports or an expert believes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

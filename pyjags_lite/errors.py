@@ -1,7 +1,5 @@
 """The errors that a model, its data or a file can cause, and where in the text they point."""
 
-from __future__ import annotations
-
 import contextlib
 import difflib
 import os

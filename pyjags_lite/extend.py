@@ -4,15 +4,12 @@ The bodies receive expressions, not numbers: write them with the operators and w
 are compiled and differentiated with the rest of the model, so an addition is as fast as what is built in.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
-from typing import TypeVar
 
 from pyjags_lite.errors import JagsError
 from pyjags_lite.library import catalogue, functions, law
-from pyjags_lite.library.law import Law, LawMaker
+from pyjags_lite.library.law import Law
 from pyjags_lite.library.special import log1mexp
 from pyjags_lite.library.tensor import Tensor
 from pyjags_lite.symbolic import Expr, Operand, as_expr
@@ -66,7 +63,6 @@ __all__ = [
     "where",
 ]
 
-Body = TypeVar("Body", bound=Callable[..., Operand])
 _BUILT_IN = frozenset([*law.DISTRIBUTIONS, *catalogue.function_names(), "length", "dim"])
 
 
@@ -79,7 +75,7 @@ def _checked(name: str) -> str:
     return name
 
 
-def distribution(
+def distribution[LawMaker: Callable[..., Law]](
     name: str | None = None,
     *,
     discrete: bool = False,
@@ -111,7 +107,7 @@ def distribution(
     return register
 
 
-def function(name: str | None = None) -> Callable[[Body], Body]:
+def function[Body: Callable[..., Operand]](name: str | None = None) -> Callable[[Body], Body]:
     """Register a function of scalars. In a model it also works elementwise on arrays."""
 
     def register(body: Body) -> Body:

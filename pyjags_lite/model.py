@@ -1,13 +1,12 @@
 """``jags_model``: the one place that strings the stages together."""
 
-from __future__ import annotations
-
 import math
 import os
 import threading
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from pyjags_lite.checks import MAX_SEED, at_least, file_path, whole
 from pyjags_lite.engine.chains import Recording
@@ -25,9 +24,7 @@ from pyjags_lite.runs.moments import Moments, accumulate
 from pyjags_lite.runs.runner import Runner
 from pyjags_lite.runs.source import Packet, Source
 from pyjags_lite.syntax import read_model
-
-if TYPE_CHECKING:
-    import pandas as pd
+lazy from pyjags_lite.engine.report import plan_table
 
 MAX_CHAINS = 1000
 
@@ -129,7 +126,7 @@ class Model:
             self._runner = checkpoint.runner
             try:
                 self._record(checkpoint.recording, executor, checkpoint)
-            except (KeyboardInterrupt, SystemExit):
+            except KeyboardInterrupt, SystemExit:
                 checkpoint.write()
                 raise
             checkpoint.write()
@@ -181,7 +178,6 @@ class Model:
 
     def samplers(self, *, explain: bool = False) -> pd.DataFrame:
         """Which method updates which nodes, and why. ``explain`` adds what was passed over, and what warm-up found."""
-        from pyjags_lite.engine.report import plan_table
 
         with self._lock:
             return plan_table(self._runner.chains, explain)

@@ -1,7 +1,5 @@
 """Keeps NumPy's floating-point warnings from users. Infinities and NaN carry meaning here, and are checked for."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 

@@ -1,7 +1,5 @@
 """Many fits of one model to different data sets, at home or on an executor."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing

@@ -7,5 +7,5 @@ def is_watched() -> bool:
     """Whether standard error is a terminal or a notebook."""
     try:
         return "ipykernel" in sys.modules or sys.stderr.isatty()
-    except (AttributeError, ValueError):  # no stream, or a closed one
+    except AttributeError, ValueError:  # no stream, or a closed one
         return False

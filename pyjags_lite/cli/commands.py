@@ -1,7 +1,5 @@
 """Reads the commands of a script one at a time, so that each can run before the next is typed."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Iterable

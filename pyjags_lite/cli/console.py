@@ -1,7 +1,5 @@
 """How both programs report errors and warnings: as plain messages, with no traceback."""
 
-from __future__ import annotations
-
 import atexit
 import gc
 import io

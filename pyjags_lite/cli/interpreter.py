@@ -1,7 +1,5 @@
 """What each command of the jags script language does. Programs such as runjags search the output for its phrases."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import hashlib

@@ -1,7 +1,5 @@
 """``pyjags-lite``: fit, check or draw a model, or summarise saved draws."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import re
@@ -32,7 +30,7 @@ def run(options: argparse.Namespace) -> None:
     saving = {"checkpoint": options.checkpoint, "checkpoint_seconds": options.checkpoint_seconds}
     try:
         samples = model.sample(options.monitor, options.iter, options.burnin, options.thin, **saving)
-    except (KeyboardInterrupt, JagsError):
+    except KeyboardInterrupt, JagsError:
         if options.out:
             with contextlib.suppress(JagsError):  # there may be no draws yet
                 model.partial_samples().save(path := options.out / "partial.zip")

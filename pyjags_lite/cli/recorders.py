@@ -1,7 +1,5 @@
 """A script's monitors, which stay set over many updates and may each have their own start and thinning."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -109,7 +107,7 @@ class Recorder:
         index = np.unravel_index(self.layout.positions, shape := self.layout.shape or (1,), order="F")
         if "[" in self.name:
             index = tuple(along - along.min() for along in index)
-            shape = tuple(along.max() + 1 for along in index)
+            shape = tuple(int(along.max()) + 1 for along in index)
         array = np.full((*shape, *values.shape[1:]), np.nan)
         array[index] = values
         return array

@@ -1,11 +1,12 @@
 """Prints and writes the results of ``run`` and ``summary``."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
+
+lazy import matplotlib
+lazy import matplotlib.pyplot as plt
 
 from pyjags_lite.formats.disk import cannot, replacing
 from pyjags_lite.posterior import Samples, display, plots
@@ -38,11 +39,7 @@ def write_summary(samples: Samples, prob: float, directory: Path) -> None:
 
 def write_plots(samples: Samples, kinds: Iterable[str], directory: Path) -> None:
     for kind in kinds:
-        import matplotlib
-
         matplotlib.use("Agg")
-        import matplotlib.pyplot as plt
-
         getattr(plots, kind)(samples)
         with replacing(directory / f"{kind}.png") as file:
             plt.savefig(file, format="png", dpi=150)

@@ -1,7 +1,5 @@
 """``jags-lite``: stands in for the ``jags`` program."""
 
-from __future__ import annotations
-
 import argparse
 import io
 import sys

@@ -1,7 +1,5 @@
 """Gathers data from several files and ``name=value`` arguments."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
@@ -52,6 +50,6 @@ def _typed_value(name: str, text: str) -> object:
     as_json = re.sub(r"[A-Za-z]+", lambda word: _AS_JSON.get(word[0], word[0]), text)
     try:
         return json.loads(re.sub(r"(?<!\d)\.(?=\d)", "0.", as_json))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         cure = f"Give a number, NA or a list, as in {name}=0.5 or '{name}=[1, 2, NA]'."
         raise DataError(f"cannot understand --data {name}={text:.80}", cure=cure) from None

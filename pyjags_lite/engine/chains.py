@@ -1,7 +1,5 @@
 """Runs a model's chains: on threads, in step with one another, in chunks short enough for Ctrl-C to work."""
 
-from __future__ import annotations
-
 import ctypes
 import math
 import time

@@ -1,7 +1,5 @@
 """Explains, in the model's own terms, a density of zero or a value that is undefined. It runs only after a failure."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 

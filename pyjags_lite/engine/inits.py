@@ -1,7 +1,5 @@
 """Checks initial values against the model, and finds the slots that they are for."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
 
@@ -98,7 +96,7 @@ def chain_seed(seed: np.random.SeedSequence, seeded: bool, inits: Values, chain:
     for name in (".RNG.seed", ".RNG.state"):
         try:
             entropy += np.array(inits.rng.get(name, []), float).ravel().view(np.uint64).tolist()
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise DataError(
                 f"{name} is {inits.rng[name]!r}, which is not a number", cure="Give a whole number."
             ) from None

@@ -1,7 +1,5 @@
 """From monitored names to the columns of the draws, and to the program that computes them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 

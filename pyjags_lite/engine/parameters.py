@@ -1,7 +1,5 @@
 """The order in which a draw's parameters are kept. Files and pickles rely on it, so it rests only on names."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyjags_lite.graph.density.joint import Joint

@@ -1,10 +1,10 @@
 """A progress bar with the time left, which appears only on long runs in a terminal or a notebook."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from typing import Any
+
+lazy from tqdm import tqdm
 
 from pyjags_lite.terminal import is_watched
 
@@ -27,8 +27,6 @@ class Progress:
             self._bar.total = max(self._total, self._done)  # adaptation may run over
             self._bar.update(iterations)
         elif self._shown and time.monotonic() - self._began > _QUIET_SECONDS and is_watched():
-            from tqdm import tqdm
-
             self._bar = tqdm(desc=self._activity, total=self._total, initial=self._done, leave=False)
         if self._between:
             self._between()

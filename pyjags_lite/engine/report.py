@@ -1,7 +1,5 @@
 """The plan of a sweep, in a statistician's words."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Finds each chain a valid start: the user's values as given, and the rest near typical values."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The native loop of a chain: sweep, and at kept iterations compute and copy out the monitored values."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

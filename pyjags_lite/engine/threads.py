@@ -1,7 +1,5 @@
 """What all the models of a process share: threads for their chains, BLAS, signals, and the expression builder."""
 
-from __future__ import annotations
-
 import _signal  # signal's wrappers look each handler up in an enum, which takes longer than a small model's sweep
 import os
 import threading
@@ -10,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
+
+lazy from threadpoolctl import ThreadpoolController
 
 from pyjags_lite.quiet import quietly
 from pyjags_lite.syntax.collector import collector_paused
@@ -48,8 +48,6 @@ def building() -> Iterator[None]:
 
 @cache
 def _thread_controller() -> Any:
-    from threadpoolctl import ThreadpoolController
-
     return ThreadpoolController()
 
 

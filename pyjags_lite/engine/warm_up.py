@@ -1,7 +1,5 @@
 """Tunes the chains, and changes their plan where tuning shows that another would do better."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

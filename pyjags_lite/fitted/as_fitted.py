@@ -1,7 +1,5 @@
 """The relations of a model by name, with the shapes and the fixed values that they had in the fit."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -135,7 +133,7 @@ class AsFitted:
         scope = Scope({name: np.array([value]) for name, value in (counters or {}).items()}, 1)
         try:
             value = self._evaluator.value(node, scope)
-        except (ModelError, NotYet):
+        except ModelError, NotYet:
             return None
         return value.expr.value if value.size == 1 else None
 

@@ -1,7 +1,5 @@
 """Censors replicates as the data were censored, so that a predictive check compares like with like."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyjags_lite.fitted.observations import Observations

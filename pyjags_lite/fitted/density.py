@@ -1,7 +1,5 @@
 """The normalised joint density of the continuous coordinates, which integrates to the marginal likelihood."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np

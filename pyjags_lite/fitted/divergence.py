@@ -1,7 +1,5 @@
 """Kullback-Leibler divergences between an observation's laws at two draws, for the penalties of DIC."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyjags_lite.fitted.likelihood import in_order

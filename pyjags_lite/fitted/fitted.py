@@ -1,7 +1,5 @@
 """A model with the full parameter vector of some of its draws."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The log likelihood of each observation, with the discrete nodes behind it summed out where they can be."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace

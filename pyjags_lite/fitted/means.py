@@ -1,7 +1,5 @@
 """The expected value of a response, given its parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

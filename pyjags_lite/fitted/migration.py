@@ -1,7 +1,5 @@
 """Brings kept parameters of version 0.2.0 up to date. Their transforms all had an origin of zero."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyjags_lite.fitted.replay import Replay, joined, positions

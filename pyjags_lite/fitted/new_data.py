@@ -1,7 +1,5 @@
 """New data for a prediction, read against the fitted data."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

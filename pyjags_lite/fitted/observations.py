@@ -1,7 +1,5 @@
 """Which terms of a joint density are observations, and which variable each belongs to."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The posterior means of the parameters, as data: WinBUGS's DIC takes the deviance there."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyjags_lite.errors import JagsError

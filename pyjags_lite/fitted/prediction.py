@@ -1,7 +1,5 @@
 """Posterior predictive draws: the rewritten model is run forward from each of the fit's draws."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Draws from the prior, by the model unrolled afresh without its observations."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Computes some slots of a model at each of many draws, in native code."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 import numpy as np

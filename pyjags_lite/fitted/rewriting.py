@@ -4,8 +4,6 @@ What is read by row follows the new rows, what is looked up gains any new groups
 fit. So one variable can be there in several versions: ``x[i] - mean(x[])`` reads the new x and the fitted one.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace

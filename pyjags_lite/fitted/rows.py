@@ -1,13 +1,11 @@
 """Which dimensions of a model new data run along, and how they change them."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
+lazy from scipy.cluster.hierarchy import DisjointSet
 
 from pyjags_lite.errors import DataError
 from pyjags_lite.fitted.as_fitted import AsFitted, is_stochastic, reachable

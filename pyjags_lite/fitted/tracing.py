@@ -5,8 +5,6 @@ One that the row's data choose is a *lookup*, as in ``a[site[i]]``. Any other re
 ``mean(x[])`` does, or the 1 of ``x[1]``. That is all that a prediction needs to know of a model's functions.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The container of saved models and results: a zip of one JSON document and ``.npy`` arrays, with no pickle."""
 
-from __future__ import annotations
-
 import json
 import os
 import zipfile
@@ -37,7 +35,7 @@ def read_archive(path: FilePath, kind: str) -> tuple[dict[str, Any], dict[str, n
     try:
         with file:
             return _read(file, os.fspath(path), kind)
-    except (DataError, MemoryError):
+    except DataError, MemoryError:
         raise
     except Exception as error:  # zipfile raises a dozen unrelated types, according to which byte is wrong
         raise DataError(

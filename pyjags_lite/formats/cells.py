@@ -1,7 +1,5 @@
 """Turn the text in a table's columns into numbers or labels."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import re

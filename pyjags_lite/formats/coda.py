@@ -1,7 +1,5 @@
 """CODA files: an index of columns, and a file of draws for each chain."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import itertools

@@ -1,17 +1,15 @@
 """Read a text file, and replace a file without ever leaving it half written."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import BinaryIO
 
 from pyjags_lite.errors import DataError
 
-FilePath: TypeAlias = str | os.PathLike[str]
+type FilePath = str | os.PathLike[str]
 
 
 def cannot(action: str, path: FilePath, error: Exception) -> DataError:

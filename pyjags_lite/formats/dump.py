@@ -1,7 +1,5 @@
 """Write values as an R dump that both R and JAGS read."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 

@@ -1,12 +1,11 @@
 """Recognise the format of a file of data or initial values, and read it."""
 
-from __future__ import annotations
-
 import os
 import re
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from pyjags_lite.errors import DataError, warn
 from pyjags_lite.formats.disk import FilePath, read_text
@@ -15,6 +14,7 @@ from pyjags_lite.formats.rectangular import HEADER, read_rectangular
 from pyjags_lite.formats.table import read_table
 from pyjags_lite.formats.values import Values
 from pyjags_lite.quiet import quietly
+lazy from pyjags_lite.formats.rdata import read_r
 
 _PREAMBLE = r"(?:\s++|#.*+|(?s:/\*.*?\*/))*+"
 _R_START = re.compile(_PREAMBLE + r"""(?:["'`]?[\w.]+["'`]?\s*(?:<-|=)|(?:list|structure)\s*\(|\Z)""")
@@ -85,8 +85,6 @@ def _read_lists_and_tables(text: str, path: str) -> list[Values]:
 
 
 def _read_r(text: str, path: str) -> list[Values]:
-    from pyjags_lite.formats.rdata import read_r  # spares other formats the import of Lark
-
     return read_r(text, path)
 
 
@@ -98,6 +96,5 @@ def _as_users_hold(values: Values, name: str) -> Any:
     labels = np.array([None, *values.labels[name]], dtype=object)[codes]
     if name not in values.ordered:
         return labels
-    import pandas as pd
 
     return pd.Categorical(np.ravel(labels), categories=list(dict.fromkeys(values.labels[name])))

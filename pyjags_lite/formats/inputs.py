@@ -1,7 +1,5 @@
 """Whatever is passed as ``data=`` or as one chain's ``inits=``, turned into ``Values``."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from typing import Any

@@ -1,7 +1,5 @@
 """JSON: an object of names and values, or a list of such objects."""
 
-from __future__ import annotations
-
 import json
 import math
 import re

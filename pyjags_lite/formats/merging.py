@@ -1,7 +1,5 @@
 """Join the values of several sources."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 
 from pyjags_lite.formats.values import Values

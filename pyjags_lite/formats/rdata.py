@@ -1,7 +1,5 @@
 """The values in an R dump (filled by columns) or a WinBUGS list (filled by rows)."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, Literal, NamedTuple
 

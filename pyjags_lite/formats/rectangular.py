@@ -1,7 +1,5 @@
 """WinBUGS's rectangular format: a header such as ``x[] Y[,1] Y[,2]``, rows of numbers, and ``END``."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import math

@@ -1,11 +1,9 @@
 """Parse data that are written as R expressions. Nothing here or in ``rdata`` runs R code."""
 
-from __future__ import annotations
-
 import functools
 import re
 import warnings
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from lark import Lark, Token, UnexpectedInput, UnexpectedToken
@@ -25,7 +23,7 @@ class RCall(NamedTuple):
     start_pos: int
 
 
-RNode: TypeAlias = RCall | Token
+type RNode = RCall | Token
 
 
 class _Builder:

@@ -1,7 +1,5 @@
 """Find the header and the rows of a delimited text file, as spreadsheets and R save it."""
 
-from __future__ import annotations
-
 import csv
 import io
 import itertools
@@ -45,7 +43,7 @@ class _Rows:
         return len(self.lines)
 
     def __iter__(self) -> Iterator[_Row]:
-        return map(_Row, self.lines, self.cells)
+        return map(_Row, self.lines, self.cells, strict=False)
 
     def row(self, place: int) -> _Row:
         return _Row(self.lines[place], self.cells[place])

@@ -1,7 +1,5 @@
 """Data and initial values, as Python users hold them, turned into arrays of numbers."""
 
-from __future__ import annotations
-
 import numbers
 import re
 import sys
@@ -113,7 +111,7 @@ def _as_array(name: str, value: Any) -> np.ndarray:
         if cells.dtype.kind == "O" and cells.size and isinstance(cells.flat[0], list | tuple | np.ndarray):
             value = _unmasked(cells.tolist())  # a column whose cells are rows
             cells = np.asarray(value)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise DataError(
             f"{name} is not rectangular{_uneven_rows(name, value)}",
             cure="Pad the short rows with None, or give one long vector with a vector of group numbers.",
@@ -176,7 +174,7 @@ def _as_number(cell: Any, position: int, locate: Locator) -> float:
     if isinstance(cell, numbers.Number | np.bool_ | np.ndarray) and not isinstance(cell, complex | np.timedelta64):
         try:
             return float(cell)  # type: ignore[arg-type]
-        except (OverflowError, TypeError, ValueError):
+        except OverflowError, TypeError, ValueError:
             pass
     shown = "too large" if isinstance(cell, int) else f"{cell!r:.60} (of type {type(cell).__name__})"
     raise DataError(f"{locate(position)} is {shown}", cure="Give real numbers, labels, or None for what is missing.")

@@ -1,7 +1,5 @@
 """From a model file and its data to a joint density."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

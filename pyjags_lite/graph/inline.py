@@ -1,11 +1,8 @@
 """Writes definitions into the expressions that use them, so that kernels store little and algebra sees through."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -21,7 +18,6 @@ _LARGEST_INLINED = 120  # nodes of an expression
 _LONGEST_WRITTEN_OUT = 5  # recursion, such as what is left after each pass of a removal survey
 _MOST_PARTS = 6  # that one definition may be split into
 _FIXED = 0  # the source of slots that no step writes
-Root = TypeVar("Root", bound=Definition)
 
 
 class _SlotTable:
@@ -60,7 +56,7 @@ class Inliner:
         self._pieces.append(piece)
         self._inlinable.append(inlinable)
 
-    def inline(self, roots: Sequence[Root]) -> list[Root]:
+    def inline[Root: Definition](self, roots: Sequence[Root]) -> list[Root]:
         """The same definitions, split where their rows read from different sources."""
         self._resolve([slots for root in roots for slots in root.read()])
         return [part for root in roots for part in self._inlined(root)]
@@ -133,7 +129,7 @@ class Inliner:
             facts.append(data(self._space.slots.image[slots[self._source.of[slots] == _FIXED]]).facts)
         return hull(facts) if facts else UNKNOWN
 
-    def _inlined(self, definition: Root) -> list[Root]:
+    def _inlined[Root: Definition](self, definition: Root) -> list[Root]:
         columns = []
         for leaf in definition.reads():
             if leaf.op is LOAD and leaf.rows > 1 and len(sources := self._source.among(leaf.array)) > 1:

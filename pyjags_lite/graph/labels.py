@@ -1,7 +1,5 @@
 """Labels in the data: one coding for the columns that index one dimension, and no arithmetic on codes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 

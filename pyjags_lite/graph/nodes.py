@@ -1,7 +1,5 @@
 """Groups of stochastic nodes: the passes of one relation that have the same shapes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 

@@ -4,8 +4,6 @@ A model is written for one program, so its ranges are all read alike unless neit
 The choice is written into the text as brackets, which whatever parses the tree's text again then obeys.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Sequence
 
@@ -93,7 +91,7 @@ def _left_out(chosen: Compiled, rival: Compiled) -> tuple[int, str] | None:
     for variable in rival.joint.graph.variables:
         lost = (variable.roles == Role.OBSERVED).reshape(variable.shape, order="F")
         if variable.name in ours and len(shape := ours[variable.name].shape) == lost.ndim:
-            shared = tuple(map(slice, map(min, shape, lost.shape)))  # a data block may give other sizes
+            shared = tuple(map(slice, map(min, shape, lost.shape, strict=False)))  # a data block may give other sizes
             lost[shared] &= ours[variable.name].roles.reshape(shape, order="F")[shared] != Role.OBSERVED
         if len(slots := variable.slots[lost.ravel("F")]):
             count += len(slots)

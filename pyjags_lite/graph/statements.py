@@ -1,7 +1,5 @@
 """A block's relations as a flat list, and the names that each uses."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 

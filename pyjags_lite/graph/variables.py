@@ -1,7 +1,5 @@
 """The model's arrays, and where they lie in the state."""
 
-from __future__ import annotations
-
 import bisect
 import math
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Vector and matrix operations on tensors, shared by the functions and the distributions."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyjags_lite.library import routines

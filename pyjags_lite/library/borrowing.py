@@ -1,7 +1,5 @@
 """SciPy's compiled special functions, called from Numba code that is cached on disk."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
 

@@ -1,7 +1,5 @@
 """Finding functions by name, among them the density, CDF and quantile functions of every distribution."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
 

@@ -1,7 +1,5 @@
 """Scalar distributions whose parameters are arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

@@ -3,8 +3,6 @@
 Log densities are plain sums of products, because simplification and conjugacy detection read their terms.
 """
 
-from __future__ import annotations
-
 from pyjags_lite.library import special
 from pyjags_lite.library.law import Formula, Law, distribution
 from pyjags_lite.library.special import LOG_TWO, log1mexp, log_beta, log_rising

@@ -1,7 +1,5 @@
 """Distributions of vectors of counts with a given total."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

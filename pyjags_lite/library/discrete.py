@@ -3,8 +3,6 @@
 A zero factor makes a product zero, so ``x * log(p)`` is already right at the point masses on the boundaries.
 """
 
-from __future__ import annotations
-
 from pyjags_lite.library import special
 from pyjags_lite.library.continuous import dbeta
 from pyjags_lite.library.law import Law, distribution

@@ -1,14 +1,11 @@
 """The operators and functions of the model language."""
 
-from __future__ import annotations
-
 import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial, wraps
-from typing import TypeVar
 
 import numpy as np
 
@@ -53,7 +50,6 @@ class Function:
 
 FUNCTIONS: dict[str, Function] = {}
 LINKS = {"log": "exp", "logit": "ilogit", "probit": "phi", "cloglog": "icloglog"}
-Body = TypeVar("Body", bound=Callable[..., Tensor])
 
 
 def parameters_of(body: Callable[..., object]) -> tuple[str, ...] | None:
@@ -72,7 +68,7 @@ def scalar_function(
         )
 
 
-def array_function(name: str, result: Result = Result.SCALAR) -> Callable[[Body], Body]:
+def array_function[Body: Callable[..., Tensor]](name: str, result: Result = Result.SCALAR) -> Callable[[Body], Body]:
     def register(body: Body) -> Body:
         FUNCTIONS[name] = Function(name, body, parameters_of(body), body.__doc__ or "", result=result)
         return body
@@ -223,7 +219,7 @@ def _rep(x: Tensor, times: Tensor) -> Tensor:
     counts = times.values()[:, 0].astype(np.intp)
     if times.size not in (1, x.size):
         raise ShapeError(f"one count, or one for each of {x.size} elements, but has {times.size}")
-    check_size(counts[0] * x.size if times.size == 1 else counts.sum())
+    check_size(float(counts[0] * x.size if times.size == 1 else counts.sum()))
     return x.select(np.tile(np.arange(x.size), counts[0]) if times.size == 1 else np.repeat(np.arange(x.size), counts))
 
 

@@ -1,12 +1,10 @@
 """How a distribution is stated. Densities, gradients, truncation and the d, p and q functions follow."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -111,10 +109,9 @@ class Distribution:
 
 
 DISTRIBUTIONS: dict[str, Distribution] = {}
-LawMaker = TypeVar("LawMaker", bound=Callable[..., Law | ArrayLaw])
 
 
-def distribution(
+def distribution[LawMaker: Callable[..., Law | ArrayLaw]](
     name: str | None = None,
     *,
     discrete: bool = False,

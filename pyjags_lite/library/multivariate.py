@@ -1,11 +1,11 @@
 """Distributions of real vectors and matrices."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 
 import numpy as np
+lazy from scipy.sparse import coo_array
+lazy from scipy.sparse.csgraph import connected_components
 
 from pyjags_lite.library import algebra, routines
 from pyjags_lite.library.functions import mean
@@ -260,8 +260,6 @@ def drw1(tau: Expr, times: Tensor) -> ArrayLaw:
 @distribution("car.normal", arrays=("neighbours", "weights", "counts"), multivariate=True, proper=False)
 def car_normal(neighbours: Tensor, weights: Tensor, counts: Tensor, tau: Expr) -> ArrayLaw:
     """WinBUGS's intrinsic conditional autoregression, summing to zero."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
 
     other, number = _fixed(neighbours, "the neighbours").astype(int) - 1, _fixed(counts, "the counts").astype(int)
     if (

@@ -5,8 +5,6 @@ Its inverse takes that logarithm in the place of x. Both keep their relative acc
 underflow and where it is nearly 1. Every loop is bounded, and gives NaN if it runs out.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

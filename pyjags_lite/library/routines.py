@@ -4,8 +4,6 @@ Each takes pointers to its input x, its output y, their adjoints, and a size. Ma
 A matrix that is not symmetric and positive definite where it must be gives NaN, which rejects a proposal.
 """
 
-from __future__ import annotations
-
 import math
 
 from pyjags_lite.native.definitions import Routine

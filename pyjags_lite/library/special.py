@@ -1,7 +1,5 @@
 """The special functions behind the scalar distributions, as primitives that expressions can use."""
 
-from __future__ import annotations
-
 import inspect
 import math
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """What follows from a law's tails: its CDF and quantile functions, and its truncation to an interval."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import TypedDict
 

@@ -1,7 +1,5 @@
 """Arrays of expressions: what an expression of the model language is worth in each pass of its loops."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Where library code stores the values that it cannot keep inside one expression."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 
 import numpy as np

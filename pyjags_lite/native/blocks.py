@@ -3,8 +3,6 @@
 Numba's own vectoriser leaves loops of a few dozen elements to its scalar remainder.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

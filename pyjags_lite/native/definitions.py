@@ -1,11 +1,9 @@
 """Definitions: how some slots of the state are computed from others."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
@@ -105,7 +103,7 @@ class RoutineCall:
         return Invocation(self.routine.forward, self.inputs, self.slots, self.size, work, self.level, stage)
 
 
-Step: TypeAlias = Definition | RoutineCall
+type Step = Definition | RoutineCall
 
 
 def restrict(steps: Iterable[Any], wanted: np.ndarray) -> list[Any]:

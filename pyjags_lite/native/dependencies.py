@@ -1,7 +1,5 @@
 """Which slots depend on which, and an order in which to compute them."""
 
-from __future__ import annotations
-
 import graphlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -9,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.sparse import csgraph, csr_array
 
 from pyjags_lite.native.definitions import RoutineCall, Step, candidate_offsets
 from pyjags_lite.native.memory import sparse_zeros
@@ -167,8 +166,6 @@ def generations(needs: Sequence[Iterable[int]]) -> list[list[list[int]]]:
     try:
         return _sorted_groups(needs, range(len(needs)))
     except graphlib.CycleError:
-        from scipy.sparse import csgraph, csr_array  # slow to import, and seldom needed
-
         pairs = np.array([(other, item) for item, needed in enumerate(needs) for other in needed], np.int32)
         edges = csr_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(len(needs),) * 2)
         return _sorted_groups(needs, csgraph.connected_components(edges, connection="strong")[1].tolist())

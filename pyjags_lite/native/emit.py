@@ -3,8 +3,6 @@
 A kernel is ``void (state, arguments, count)``. It holds no data, so equal shapes share one compilation.
 """
 
-from __future__ import annotations
-
 import platform
 import struct
 from collections.abc import Callable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Computing definitions a few times, where compiling them would take longer than NumPy does."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Sequence
 from functools import partial

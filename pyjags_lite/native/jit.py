@@ -1,7 +1,5 @@
 """Turns kernels' text into machine code, once for each distinct text in a process."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import re

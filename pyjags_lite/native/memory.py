@@ -1,7 +1,5 @@
 """The layout of a chain's state: one flat array of doubles, addressed by slot."""
 
-from __future__ import annotations
-
 import ctypes
 import mmap
 from collections.abc import Callable

@@ -4,8 +4,6 @@ Numba's own cache does not notice a change in a function that another file calls
 mixed up by two processes at once, and it loads damaged code, hence entries that stand alone and carry a checksum.
 """
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import pickle

@@ -1,12 +1,10 @@
 """Programs: statements cut into steps, put in order, and bound to their kernels and tables."""
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -21,7 +19,7 @@ from pyjags_lite.native.runtime import DOUBLES, Pointer, adjoints, at, call
 from pyjags_lite.symbolic import Expr, ops, take_all, walk
 from pyjags_lite.symbolic.expr import LITERAL
 
-PerRow: TypeAlias = int | np.ndarray
+type PerRow = int | np.ndarray
 _SHORTEST_RUN = 10  # rows that a step of a cheap kernel must average before its call costs less than gathering
 _FEWEST_LANES = 2.5
 _LARGEST_HOT_KERNEL = 3000  # nodes; the optimiser's time grows faster than linearly
@@ -66,7 +64,7 @@ class Invocation:
         return replace(self, inputs=self.inputs[rows], outputs=self.outputs[rows], level=level, stage=stage)
 
 
-Instruction: TypeAlias = Statement | Invocation
+type Instruction = Statement | Invocation
 
 
 def take_rows(per_row: PerRow, rows: np.ndarray) -> PerRow:

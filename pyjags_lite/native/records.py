@@ -15,8 +15,7 @@ of the chain's state. The annotation of a field says what native code sees:
 | Anything else, such as a ``Program`` | Its ``address`` |
 """
 
-from __future__ import annotations
-
+import ctypes
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -24,10 +23,8 @@ from typing import (
     TYPE_CHECKING,
     Annotated,
     Any,
-    Generic,
     Self,
-    TypeAlias,
-    TypeVar,
+    TypeAliasType,
     get_args,
     get_origin,
     get_type_hints,
@@ -40,13 +37,12 @@ from numba.extending import intrinsic
 
 from pyjags_lite.native.memory import Slots, State
 
-Doubles: TypeAlias = Annotated[np.ndarray, np.float64]
-Integers: TypeAlias = Annotated[np.ndarray, np.int64]
-SlotList: TypeAlias = Annotated[np.ndarray, np.int32]  # or any other small whole numbers
-Record = TypeVar("Record", bound=tuple)
+type Doubles = Annotated[np.ndarray, np.float64]
+type Integers = Annotated[np.ndarray, np.int64]
+type SlotList = Annotated[np.ndarray, np.int32]  # or any other small whole numbers
 
 
-class Rows(Generic[Record]):
+class Rows[Record: tuple]:
     """``Rows(Row, name=column, ...)``, with a column for each field of the named tuple ``Row``."""
 
     def __init__(self, row: type[Record], /, **columns: Any) -> None:
@@ -99,7 +95,8 @@ class Fields:
 
 @cache
 def _annotations(record: type) -> dict[str, Any]:
-    return get_type_hints(record, include_extras=True)
+    hints = get_type_hints(record, include_extras=True)
+    return {name: kind.__value__ if isinstance(kind, TypeAliasType) else kind for name, kind in hints.items()}
 
 
 @cache
@@ -110,7 +107,10 @@ def _dtype(fields: type) -> np.dtype:
 @cache
 def _structure(fields: type) -> Any:
     """Its attributes are far quicker than those of a NumPy record."""
-    return np.ctypeslib.as_ctypes_type(_dtype(fields))
+    members = [
+        (name, ctypes.c_int64 if kind is int else ctypes.c_double) for name, kind in _annotations(fields).items()
+    ]
+    return type(fields.__name__, (ctypes.Structure,), {"_fields_": members})
 
 
 def _row_type(row: type) -> type:
@@ -121,7 +121,7 @@ def _is_a(kind: Any, base: type) -> bool:
     return isinstance(kind, type) and issubclass(kind, base)
 
 
-class Packed(Generic[Record]):
+class Packed[Record: tuple]:
     """A record as consecutive words."""
 
     def __init__(self, record: Record) -> None:

@@ -3,11 +3,9 @@
 Pointers in place of arrays keep reference counting out of the hot loops.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -19,7 +17,7 @@ from pyjags_lite.native.jit import numpy_routine
 from pyjags_lite.native.memory import ADJOINTS, CHAIN_GENERATOR, CHAIN_STREAM
 from pyjags_lite.native.numba_cache import address_of, native
 
-Pointer: TypeAlias = Any
+type Pointer = Any
 DOUBLES = types.CPointer(types.float64)
 
 

@@ -4,8 +4,6 @@ A formula in hashed uniforms settles most lanes. Where it gives NaN, NumPy draws
 same hash, which is exact because a formula declines only by its parameters or as a rejection sampler does.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import reduce

@@ -1,12 +1,11 @@
 """Elementary functions written as arithmetic, so that they run on SIMD lanes. Each is compiled once in a process."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
+lazy from scipy.special import erfcx
 
 from pyjags_lite.symbolic import INF, Expr, Operand, as_expr, ops
 from pyjags_lite.symbolic.expr import Primitive
@@ -163,7 +162,6 @@ def _digamma(x: Expr) -> Expr:
 @cache
 def _tail_coefficients() -> list[float]:
     """Of (1 + 2z) erfcx(z) / 2 as a polynomial in (z - 4) / (z + 4) (Shepherd and Laframboise 1981)."""
-    from scipy.special import erfcx
 
     def flat(q: np.ndarray) -> np.ndarray:
         z = 4 * (1 + q) / (1 - q)

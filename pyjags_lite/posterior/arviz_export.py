@@ -1,11 +1,10 @@
-"""Draws in the container of whichever ArviZ is installed."""
-
-from __future__ import annotations
+"""Draws as the DataTree that ArviZ works on."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+lazy import xarray as xr
 
 from pyjags_lite.errors import JagsError
 from pyjags_lite.posterior.fit import LogLikelihood
@@ -20,14 +19,8 @@ def to_arviz(
     log_likelihood: Mapping[str, LogLikelihood],
     predictive: Mapping[str, np.ndarray],
     observed: Mapping[str, np.ndarray],
-) -> Any:
+) -> xr.DataTree:
     """Gather the groups that are not empty. ``kept`` has the places in the run, from 0, of the draws that they hold."""
-    try:
-        import arviz
-        import xarray as xr
-    except ImportError as error:
-        raise JagsError(f"to_arviz() needs ArviZ: {error}", cure="Install it with: pip install arviz") from error
-
     sampling = {"chain": np.arange(1, n_chains + 1), "draw": kept + 1}
     by_variable = {monitor.variable: monitor for monitor in monitors}
 
@@ -54,5 +47,4 @@ def to_arviz(
         "observed_data": {name: labelled(name, values, {}) for name, values in observed.items()},
     }
     attrs = {"inference_library": "pyjags-lite"}
-    tree = xr.DataTree.from_dict({name: xr.Dataset(group, attrs=attrs) for name, group in groups.items() if group})
-    return arviz.from_datatree(tree) if hasattr(arviz, "from_datatree") else tree
+    return xr.DataTree.from_dict({name: xr.Dataset(group, attrs=attrs) for name, group in groups.items() if group})

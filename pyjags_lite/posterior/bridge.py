@@ -1,7 +1,5 @@
 """The marginal likelihood by bridge sampling (Meng and Wong 1996), warped to cancel skew (Meng and Schilling 2002)."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from dataclasses import dataclass

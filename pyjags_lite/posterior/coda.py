@@ -1,31 +1,25 @@
 """The statistics of R's coda package, with its definitions and its labels, for those who must report them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
+lazy import pandas as pd
 
 from pyjags_lite.checks import check_probability, whole
 from pyjags_lite.errors import JagsError
 from pyjags_lite.posterior.diagnostics import autocovariance, by_column, narrowest_interval
 from pyjags_lite.quiet import quietly
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from pyjags_lite.posterior.samples import Samples
+lazy from pyjags_lite.posterior.samples import Samples
 
 _STRAIGHT = 1.5e-8  # a series this close to a line has no spectrum; the bound is absolute, as in coda
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GelmanDiag:
-    psrf: pd.DataFrame
+    psrf: "pd.DataFrame"
     mpsrf: float | None
 
     def __repr__(self) -> str:
@@ -110,7 +104,6 @@ def autocorr_diag(samples: Samples, lags: Sequence[int] = (0, 1, 5, 10, 50)) -> 
 @quietly()
 def hpd_interval(samples: Samples, prob: float = 0.95) -> pd.DataFrame:
     """The highest density interval of each chain apart, with rows indexed by chain and column."""
-    import pandas as pd
 
     check_probability("prob", prob)
     gap = min(max(1, round(samples.n_draws * prob)), samples.n_draws - 1)
@@ -120,8 +113,6 @@ def hpd_interval(samples: Samples, prob: float = 0.95) -> pd.DataFrame:
 
 
 def _table(samples: Samples, values: np.ndarray, labels: Sequence[str | int]) -> pd.DataFrame:
-    import pandas as pd
-
     return pd.DataFrame(values, index=samples.columns, columns=labels)
 
 

@@ -1,7 +1,5 @@
 """The columns of the draws: their names, their labels, and which of them a name stands for."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from functools import cached_property

@@ -1,13 +1,11 @@
 """Models side by side: by predictive accuracy, or by Bayes factor."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy import pandas as pd
 
 from pyjags_lite.checks import check_choice
 from pyjags_lite.errors import JagsError, listed
@@ -15,9 +13,6 @@ from pyjags_lite.posterior.bridge import MarginalLikelihood
 from pyjags_lite.posterior.criteria import Criterion, standard_error_of_sum
 from pyjags_lite.posterior.samples import Samples
 from pyjags_lite.quiet import quietly
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _SAME_DATA = (
     "Fit both to the same values of the response, in the same order, on the same scale and with the same gaps. "
@@ -55,7 +50,6 @@ def compare(
     models: Mapping[str, Samples | Criterion], criterion: str = "loo", response: str | None = None
 ) -> pd.DataFrame:
     """Rank models by "loo", "waic" or "dic", best first. Results of those methods may stand in for Samples."""
-    import pandas as pd
 
     if not (
         isinstance(models, Mapping) and models and all(isinstance(m, Samples | Criterion) for m in models.values())

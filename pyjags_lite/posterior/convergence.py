@@ -1,21 +1,16 @@
 """A plain verdict on whether the draws can be trusted."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy import pandas as pd
 
 from pyjags_lite.errors import JagsError, listed
 from pyjags_lite.posterior.diagnostics import MIN_DRAWS
 from pyjags_lite.posterior.monitor import Monitor
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _MOST_NAMED = 3
 _FAR_APART = 1.1  # above this R-hat, more iterations alone seldom help

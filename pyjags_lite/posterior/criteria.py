@@ -1,13 +1,11 @@
 """Estimates of how well a model predicts new data, on the deviance scale: LOO, WAIC and DIC."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
+lazy import pandas as pd
 
 from pyjags_lite.checks import check_choice
 from pyjags_lite.errors import JagsError, listed, warn
@@ -15,9 +13,6 @@ from pyjags_lite.posterior import psis
 from pyjags_lite.posterior.diagnostics import by_column, ess_of_mean
 from pyjags_lite.posterior.fit import Fit, LogLikelihood, responses
 from pyjags_lite.quiet import quietly
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _WAIC_VARIANCE_LIMIT = 0.4  # Vehtari, Gelman and Gabry (2017)
 
@@ -27,7 +22,7 @@ class Criterion:
     """Smaller is better. ``pointwise`` holds each observation's share of ``ic``."""
 
     name: str
-    pointwise: pd.Series
+    pointwise: "pd.Series"
     penalty: float
     observed: np.ndarray
     note: str  # how latent nodes were treated
@@ -52,7 +47,7 @@ class Criterion:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Loo(Criterion):
-    pareto_k: pd.Series
+    pareto_k: "pd.Series"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -182,8 +177,6 @@ def _leave_each_out(series: np.ndarray) -> np.ndarray:
 
 
 def _by_observation(terms: LogLikelihood, values: np.ndarray) -> pd.Series:
-    import pandas as pd
-
     return pd.Series(values, index=list(terms.names))
 
 

@@ -1,7 +1,5 @@
 """The Savage-Dickey ratio: a Bayes factor for a point null, from the draws of the larger model alone."""
 
-from __future__ import annotations
-
 import math
 from numbers import Real
 

@@ -3,8 +3,6 @@
 A ``series`` is an array (column, chain, draw), so that every sort and transform runs over contiguous memory.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -51,7 +49,7 @@ def narrowest_interval(ordered: np.ndarray, gap: int) -> np.ndarray:
     """The closest two values (..., 2) that lie ``gap`` places apart along the sorted last axis."""
     widths = ordered[..., gap:] - ordered[..., : ordered.shape[-1] - gap]
     first = np.where(np.isnan(widths), 0, widths).argmin(axis=-1)  # from infinity to infinity is no distance
-    interval = np.take_along_axis(ordered, first[..., None] + [0, gap], axis=-1)
+    interval = np.take_along_axis(ordered, np.stack([first, first + gap], axis=-1), axis=-1)
     return np.where(np.isnan(ordered[..., -1:]), np.nan, interval)
 
 

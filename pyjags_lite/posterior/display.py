@@ -1,17 +1,12 @@
 """How draws show themselves in a terminal and in a notebook."""
 
-from __future__ import annotations
-
 import math
 from html import escape
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy import pandas as pd
 
 from pyjags_lite.posterior.storage import Usage
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MOST_ROWS = 20
 MOST_VALUES_JUDGED = 10_000_000  # beyond this, judging every column would make a repr slow
@@ -50,7 +45,7 @@ def heading(draws: np.ndarray, iterations: np.ndarray, usage: Usage | None) -> s
 
 
 def formatted(summary: pd.DataFrame) -> pd.DataFrame:
-    digits = list(map(_digits, summary["mean"], summary["sd"]))
+    digits = list(map(_digits, summary["mean"], summary["sd"], strict=False))
     table = summary.copy()
     for statistic, values in summary.items():
         style = _FORMATS.get(statistic, "{:.{}g}")

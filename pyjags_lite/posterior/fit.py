@@ -1,7 +1,5 @@
 """What the results need from a fitted model, beyond its monitored draws."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -4,8 +4,6 @@ Bridge sampling integrates over the visited mode alone. Its exact images hold as
 finds is weighed by importance sampling, and the space is divided between them, so that nothing is counted twice.
 """
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """What one monitored name contributes to the columns of the draws."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -1,14 +1,14 @@
 """Pictures of draws. Each function draws on the matplotlib axes given, or on a new figure, and returns the axes."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy
+lazy import matplotlib.pyplot as plt
+lazy from matplotlib.axes import Axes
 
 from pyjags_lite.checks import check_probability, generator, whole
 from pyjags_lite.errors import JagsError, listed
@@ -16,9 +16,6 @@ from pyjags_lite.posterior.diagnostics import hdi
 from pyjags_lite.posterior.fit import predictable, require, responses
 from pyjags_lite.posterior.samples import Samples, check_samples
 from pyjags_lite.quiet import quietly
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 Names = str | Sequence[str] | None
 
@@ -242,7 +239,6 @@ def _panels(axes: Any, count: int, across: int = 3, size: tuple[float, float] = 
         if np.size(axes) != count:
             raise JagsError(f"this plot has {count} panels, and {np.size(axes)} axes were given", cure=f"Give {count}.")
         return np.ravel(axes)
-    import matplotlib.pyplot as plt
 
     across = min(across, count)
     down = math.ceil(count / across)

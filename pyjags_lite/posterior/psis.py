@@ -1,7 +1,5 @@
 """Pareto smoothed importance sampling (Vehtari, Simpson, Gelman, Yao and Gabry 2024)."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,14 +1,13 @@
 """The draws of a run, and everything that can be asked of them."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Iterator, KeysView, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from pyjags_lite import formats
 from pyjags_lite.checks import as_list, check_probability, generator, whole
@@ -20,9 +19,6 @@ from pyjags_lite.posterior.convergence import Convergence, judge
 from pyjags_lite.posterior.fit import Fit, predictable, require, responses
 from pyjags_lite.posterior.monitor import Monitor
 from pyjags_lite.quiet import quietly
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 class Samples:
@@ -143,7 +139,6 @@ class Samples:
 
         With ``labels``, a first column gives the data's labels, if the rows have any.
         """
-        import pandas as pd
 
         if isinstance(prob, str | list | tuple):
             raise JagsError(f"prob is {prob!r}", cure=f"To choose rows, call summary(names={prob!r}).")
@@ -211,7 +206,7 @@ class Samples:
     def to_arviz(
         self, log_likelihood: bool = False, predictive: bool = False, observed: bool = False, seed: int | None = None
     ) -> Any:
-        """An InferenceData for ArviZ 0.x, or a DataTree for 1.x, with the groups asked for.
+        """The DataTree that ArviZ works on, with the groups asked for.
 
         ``log_likelihood`` and ``predictive`` thin the posterior to the few thousand draws that they can be had for.
         """
@@ -252,8 +247,6 @@ class Samples:
 
     @cached_property
     def _frame(self) -> pd.DataFrame:
-        import pandas as pd
-
         chains, draws = np.arange(self.n_chains, dtype=np.int16), np.arange(self.n_draws, dtype=np.int32)
         index = pd.MultiIndex(
             levels=[pd.RangeIndex(1, self.n_chains + 1), pd.RangeIndex(1, self.n_draws + 1)],

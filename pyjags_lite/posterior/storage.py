@@ -1,7 +1,5 @@
 """The parts of Samples, to and from archives and CODA files."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import os

@@ -4,8 +4,6 @@ The search is on the density's values alone, so it does not matter how the model
 move, such as swapping two means, and adds the others that restore the density, such as swapping their weights.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple

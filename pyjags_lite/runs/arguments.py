@@ -1,17 +1,15 @@
 """The arguments that say what a run is: its monitored names, length, chains and initial values."""
 
-from __future__ import annotations
-
 import inspect
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from pyjags_lite.checks import whole
 from pyjags_lite.errors import DataError, JagsError
 from pyjags_lite.formats import Values, as_values, read_value_sets
 
-Names: TypeAlias = str | Iterable[str] | None
+type Names = str | Iterable[str] | None
 DEFAULT_CHAINS = 4
 
 

@@ -4,8 +4,6 @@ The draws are mapped files of their final size. A checkpoint flushes the new row
 file that says how many rows are good. So the cost of one does not grow, and a kill at any moment leaves the last whole.
 """
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import json

@@ -3,8 +3,6 @@
 A checkpoint has the chains' last point both as coordinates and as values by name, which shows whether it has.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

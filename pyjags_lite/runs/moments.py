@@ -1,21 +1,16 @@
 """Running means and variances, for runs whose draws would not fit in memory."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy import pandas as pd
 
 from pyjags_lite.engine.chains import Recording
 from pyjags_lite.engine.progress import Progress
 from pyjags_lite.posterior.monitor import Monitor
 from pyjags_lite.posterior.samples import Samples
 from pyjags_lite.runs.runner import Runner
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _BLOCK = 2_000_000  # numbers held at a time
 
@@ -47,7 +42,6 @@ class Moments:
 
     def summary(self) -> pd.DataFrame:
         """A row per column: ``mean``, ``sd``, and Gelman and Rubin's ``r_hat`` on whole chains."""
-        import pandas as pd
 
         (mean, variance), n = self._pooled(), self.n_draws
         with np.errstate(all="ignore"):

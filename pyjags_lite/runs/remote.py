@@ -4,8 +4,6 @@ A task is one chain for one leg of the run, and carries all that it needs. So an
 done again, and between legs the model at home is whole.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 import time
@@ -44,9 +42,7 @@ def _perform(call: _Call) -> Any:
     return call.function(*call.arguments)
 
 
-def results(
-    executor: Any, function: Callable[..., Any], calls: Iterable[tuple[Any, ...]]
-) -> Generator[Any, None, None]:
+def results(executor: Any, function: Callable[..., Any], calls: Iterable[tuple[Any, ...]]) -> Generator[Any]:
     """The result of each call, in order; made here if ``executor`` is None. Closing this cancels those that wait."""
     if executor is None:
         yield from itertools.starmap(function, calls)

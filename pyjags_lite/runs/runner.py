@@ -1,7 +1,5 @@
 """A compiled model with its chains, on arguments that are already checked."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Callable, Sequence
@@ -37,7 +35,7 @@ def memory_limit() -> float:
     limit = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else math.inf
     try:
         return min(limit, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return limit
 
 

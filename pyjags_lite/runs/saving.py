@@ -4,8 +4,6 @@ Each chain is there twice. Its slots continue it exactly, but mean something onl
 Its values by name suit any version.
 """
 
-from __future__ import annotations
-
 import hashlib
 import warnings
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """What a model is compiled from. Files and other processes are given this, never the result."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Sampling until the draws meet a target, or the time is up."""
 
-from __future__ import annotations
-
 import math
 import time
 from dataclasses import dataclass

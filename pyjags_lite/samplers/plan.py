@@ -1,7 +1,5 @@
 """Which method moves which nodes. The planner's passes build it up, each from the plan that the last one left."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple

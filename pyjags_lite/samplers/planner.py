@@ -1,7 +1,5 @@
 """Plans one sweep that moves every free node. Each pass takes a plan and returns it with more nodes given a method."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """A local search that takes a start of zero density to a valid one. It is not a sampler: it runs before the chain."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What the methods that sum or integrate nodes out of the density all hand to the Hamiltonian update."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 

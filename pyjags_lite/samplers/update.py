@@ -1,7 +1,5 @@
 """The one shape that every sampler has."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto

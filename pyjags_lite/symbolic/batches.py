@@ -1,7 +1,5 @@
 """Finding rows that are alike, and joining batches of the same structure."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np

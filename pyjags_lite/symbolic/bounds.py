@@ -4,8 +4,6 @@ The simplifier uses it to drop validity checks that cannot fail and guards that 
 Bounds are Python's floats, which overflow to infinity without the warning that NumPy's give.
 """
 
-from __future__ import annotations
-
 import math
 import sys
 from collections.abc import Callable

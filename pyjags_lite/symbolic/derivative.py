@@ -1,7 +1,5 @@
 """Reverse-mode differentiation of expressions."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 
 from pyjags_lite.symbolic import ops

@@ -5,13 +5,11 @@ single entry that all rows share. Equal expressions are the same object, so ``is
 common subexpressions are found for free.
 """
 
-from __future__ import annotations
-
 import math
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -123,7 +121,7 @@ class Expr:
         return self.array if self.rows == rows else self.array.repeat(rows)
 
 
-Operand: TypeAlias = Expr | float
+type Operand = Expr | float
 _interned: weakref.WeakValueDictionary[Hashable, Expr] = weakref.WeakValueDictionary()
 
 

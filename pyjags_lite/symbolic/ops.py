@@ -1,7 +1,5 @@
 """The table of primitive operations: one row gives the NumPy function, the machine code and the derivative."""
 
-from __future__ import annotations
-
 import ctypes
 import itertools
 import math
@@ -11,6 +9,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+lazy import scipy.special
+lazy from scipy.special import cython_special
 
 from pyjags_lite.symbolic import bounds
 from pyjags_lite.symbolic.expr import INF, Expr, Operand, Primitive, primitive
@@ -24,17 +24,11 @@ def _intrinsic(name: str, arity: int = 1) -> str:
 
 
 def _scipy(name: str) -> Callable[..., Any]:
-    def function(*arguments: np.ndarray) -> Any:
-        import scipy.special
-
-        return getattr(scipy.special, name)(*arguments)
-
-    return function
+    return lambda *arguments: getattr(scipy.special, name)(*arguments)
 
 
 def _scipy_address(name: str) -> int:
     """The version of a ``cython_special`` function that takes and returns doubles."""
-    from scipy.special import cython_special
 
     name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
     pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(

@@ -1,10 +1,8 @@
 """Rewrites applied as expressions are built. They keep tails exact and take work out of kernels."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +12,6 @@ from pyjags_lite.symbolic.terms import ONE, split_terms, unknown_nodes
 
 NAN_SLOT = 0  # the first slot of every state holds NaN
 _RISING = (ops.ilogit, ops.ndtr, ops.icloglog, ops.exp)
-Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 
 class Candidates(NamedTuple):
@@ -33,7 +30,7 @@ class Candidates(NamedTuple):
         return np.ravel(sum(grids))
 
 
-def rule(op: Primitive) -> Callable[[Rule], Rule]:
+def rule[Rule: Callable[..., Any]](op: Primitive) -> Callable[[Rule], Rule]:
     def register(function: Rule) -> Rule:
         RULES[op] = function
         return function

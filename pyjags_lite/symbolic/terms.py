@@ -1,7 +1,5 @@
 """Sums as collections of terms: a coefficient that stays put, times an atom that moves."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Container
 
 from pyjags_lite.symbolic import ops

@@ -1,7 +1,5 @@
 """Build the syntax tree as the parser reduces each rule of ``bugs.lark``."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterable
 from contextvars import ContextVar

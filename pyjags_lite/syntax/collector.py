@@ -1,7 +1,5 @@
 """Keeps Python's cycle collector out of work that builds many objects and keeps them all."""
 
-from __future__ import annotations
-
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Say what a syntax error is in the words of the person who wrote the model."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from dataclasses import dataclass

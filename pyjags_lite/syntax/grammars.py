@@ -1,7 +1,5 @@
 """Find the Lark grammars and build their parsers."""
 
-from __future__ import annotations
-
 import sys
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Read a model's text and parse it."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path

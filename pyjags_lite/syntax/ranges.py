@@ -1,7 +1,5 @@
 """Ranges such as ``1:n+m``, which JAGS 4 reads as ``(1:n)+m``, and WinBUGS and JAGS 3 as ``1:(n+m)``."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 

@@ -1,9 +1,6 @@
 """The syntax tree of a model file."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from pyjags_lite.errors import Span
 from pyjags_lite.syntax.ranges import OpenRange
@@ -54,7 +51,7 @@ class Subscripted:
     span: Span
 
 
-Expression: TypeAlias = Number | Reference | Call | Chain | Subscripted
+type Expression = Number | Reference | Call | Chain | Subscripted
 
 
 @dataclass(slots=True, eq=False)
@@ -89,8 +86,8 @@ class Loop:
     span: Span  # of the head, ``for (i in 1:n)``
 
 
-Relation: TypeAlias = Stochastic | Deterministic
-Statement: TypeAlias = Relation | Loop
+type Relation = Stochastic | Deterministic
+type Statement = Relation | Loop
 
 
 @dataclass(slots=True, eq=False)

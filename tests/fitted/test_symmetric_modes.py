@@ -81,7 +81,7 @@ def test_components_in_a_given_order_have_one_mode():
 )
 def test_components_whose_priors_differ(centres, alpha):
     def log_evidence(groups):
-        means = sum(map(log_normal_evidence, groups, centres))
+        means = sum(map(log_normal_evidence, groups, centres, strict=False))
         return means + log_dirichlet([len(group) for group in groups], alpha)
 
     code = f"w ~ ddirch(alpha)  for (k in 1:3) {{ mu[k] ~ dnorm(centre[k], 0.0004) }}  {ALLOCATED}"

@@ -171,6 +171,6 @@ def test_mistakes_say_what_to_do():
 
 
 def test_import_leaves_the_heavy_libraries_alone():
-    heavy = {"pandas", "arviz", "matplotlib", "xarray", "scipy.stats"}
-    code = f"import sys, pyjags_lite.posterior, pyjags_lite.elicit; assert not {heavy} & set(sys.modules)"
+    heavy = {"pandas", "arviz", "matplotlib", "xarray", "scipy.stats", "scipy.sparse", "scipy.special"}
+    code = f"import sys, pyjags_lite.cli.main; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

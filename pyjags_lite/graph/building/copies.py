@@ -3,8 +3,6 @@
 The first relation stands for all. Its scope has a pass for each copy, and knows that copy's numbers and place.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Directed cycles, among them those through observed nodes, whose values leave no trace in expressions."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 

@@ -1,7 +1,5 @@
 """Evaluates the expressions of a syntax tree, for all passes of their loops at once."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager

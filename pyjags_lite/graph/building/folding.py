@@ -1,7 +1,5 @@
 """Computes the fixed parts of recursions while the model is built, so that sizes and subscripts can use them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 

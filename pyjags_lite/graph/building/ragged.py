@@ -3,8 +3,6 @@
 They become one recursion, in place of a batch for each length, and ranges that begin alike share their partial results.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The values that random subscripts can take, where few discrete nodes decide them."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -77,7 +75,7 @@ def check_candidates(references: Sequence[RandomReference], space: Workspace, gr
     reach = Reach(space, groups)
     for node, scope, variable, indices, axes, firsts, source in references:
         extents, has_holes = [variable.shape[axis] for axis in axes], (variable.roles == Role.HOLE).any()
-        if not has_holes and all(map(reach.is_within, indices, extents)):
+        if not has_holes and all(map(reach.is_within, indices, extents, strict=False)):
             continue
         if (values := reach.values(indices, len(source))) is None or not np.isfinite(values).all():
             continue

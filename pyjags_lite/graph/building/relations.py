@@ -1,7 +1,5 @@
 """Builds the definitions or the stochastic nodes of one relation."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 

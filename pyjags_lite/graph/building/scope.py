@@ -1,10 +1,7 @@
 """The passes of a nest of loops, held as an array for each counter."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -15,7 +12,6 @@ from pyjags_lite.syntax import tree
 
 MAX_SHAPES = 5_000  # that the passes of one relation may have, since each is built apart
 PASS = "#pass"  # a counter that tells passes apart after they have been split, and that no model can name
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +45,7 @@ class Ragged(Exception):
         self.columns = columns
 
 
-def by_shape(scope: Scope, work: Callable[[Scope], Result]) -> Iterator[tuple[np.ndarray, Scope, Result]]:
+def by_shape[Result](scope: Scope, work: Callable[[Scope], Result]) -> Iterator[tuple[np.ndarray, Scope, Result]]:
     """Do the work for each set of passes whose shapes agree."""
     waiting = [(np.arange(scope.count), scope)]
     while waiting:

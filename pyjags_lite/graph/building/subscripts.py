@@ -1,7 +1,5 @@
 """From the subscripts of a reference to the slots that it names."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Sequence
@@ -178,7 +176,7 @@ class Subscripts:
                 base = base + (index.expr.array.astype(np.intp) - 1) * stride
             else:
                 which = np.arange(count) if index.source is None else index.source
-                table = index.stored.column(index.size * (which.max() + 1)).reshape(index.size, -1)
+                table = index.stored.column(index.size * int(which.max() + 1)).reshape(index.size, -1)
                 blocks.append(((table.astype(np.intp) - 1) * stride, which))
         source, slots = None, np.broadcast_to(base, (1, count))
         if blocks:

@@ -1,7 +1,5 @@
 """From a block of the syntax tree and its data to variables, definitions and stochastic nodes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -191,7 +189,7 @@ class _Unroller:
             if len(reach) != len(so_far):
                 problem = f"{target.name} has {len(reach)} subscripts here, but {len(so_far)} on line {first.span.line}"
                 raise ModelError(problem, target.span, "Give it the same number everywhere.")
-            shapes[target.name] = first, list(map(max, reach, so_far))
+            shapes[target.name] = first, list(map(max, reach, so_far, strict=False))
         for target, shape in shapes.values():
             if any(
                 subscript is None and not extent

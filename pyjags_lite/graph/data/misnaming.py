@@ -1,7 +1,5 @@
 """Notices a response that the data have under another name."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher

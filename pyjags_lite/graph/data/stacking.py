@@ -1,7 +1,5 @@
 """A table's numbered columns, such as y.1, y.2 and y.3, as the matrix y that the model asks for."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 

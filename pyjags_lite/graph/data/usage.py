@@ -4,8 +4,6 @@ Many sound models leave single cells unused, such as those before an animal's fi
 unused only if nothing reads it, and it lies in a whole row, column or layer that no relation of its array reaches.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Observed functions, recast so that samplers can move: intervals become bounds, and sums determine one term."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

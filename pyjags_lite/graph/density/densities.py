@@ -1,7 +1,5 @@
 """What each group of stochastic nodes adds to the joint density."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Self
 

@@ -1,7 +1,5 @@
 """Observations and other terms that have zero density whatever the parameters are."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyjags_lite.graph.density.densities import Factor

@@ -1,7 +1,5 @@
 """The joint density of a graph: free coordinates, factors of the log density, and draws for what no data inform."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -7,8 +7,6 @@ Between far bounds, a coordinate is measured from where the value is about zero,
 Saved files hold coordinates: a change to what they mean needs a step in ``fitted/migration.py``.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Lays out relations as Graphviz DOT text, with a plate for each loop."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 

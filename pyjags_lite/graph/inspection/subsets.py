@@ -1,7 +1,5 @@
 """From a name that a user typed, such as ``b[2:3]``, to the elements that it stands for."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The directed graph as users inspect it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple

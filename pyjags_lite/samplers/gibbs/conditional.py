@@ -1,7 +1,5 @@
 """The log full conditional of each node of a neighbourhood, as terms and as programs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise

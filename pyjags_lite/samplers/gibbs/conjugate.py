@@ -4,8 +4,6 @@ The family is read from the terms, whichever distributions supplied them (Gelfan
 coordinate u, the three are a u + b f(u), with f a square, an exponential and a softplus.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

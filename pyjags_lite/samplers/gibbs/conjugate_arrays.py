@@ -4,8 +4,6 @@ A child may choose among several such nodes by a stochastic subscript. Each chil
 that it reads, in the adjoints' copy of the state, so the subscript sends them to the right node.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Exact Gibbs draws for discrete nodes with few possible values, by weighing every one."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ One count of each sum is whatever the others leave, and every other update trade
 it is nearly always zero, only these moves get anywhere.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 
@@ -51,7 +49,7 @@ def propose(joint: Joint, terms: np.ndarray) -> Update | Declined:
     limits = np.full((joint.graph.space.slots.size, 2), np.nan)
     groups = [free for free in joint.free if free.limits is not None and np.isin(free.slots, terms).any()]
     for free in groups:
-        limits[free.slots] = np.transpose(free.limits)  # type: ignore[arg-type]
+        limits[free.slots] = np.asarray(free.limits).T
     movable = ~np.isnan(limits[terms.T, 0])
     movable &= movable.sum(axis=1, keepdims=True) > 1
     members, sizes = terms.T[movable], movable.sum(axis=1)[movable.any(axis=1)]

@@ -4,8 +4,6 @@ One at a time, a coefficient that is switched off wanders over its prior, and is
 it back. This needs only that the coefficient's conditional is normal at each value of the indicator.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

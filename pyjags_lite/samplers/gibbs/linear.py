@@ -4,8 +4,6 @@ A density then reads ``rest + slope * node`` in place of the stored value. That 
 stored steps, and spares recomputing them at each trial value.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyjags_lite.native.definitions import Definition, slots_read

@@ -1,7 +1,5 @@
 """What each of some nodes affects, and which of them are conditionally independent."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

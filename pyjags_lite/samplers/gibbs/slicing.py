@@ -8,8 +8,6 @@ then a wide one is, which can change mode.
 Steps change only during adaptation. A node that is not yet tuned doubles a window instead, which finds any scale.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

@@ -4,8 +4,6 @@ Hamiltonian paths shed only about half a unit of energy for each dimension at ea
 from a start that is a million units away. The climb stops well short of the mode: that is not where the mass is.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Less work for the same sum: identical rows merged into weights, and squares reduced to sufficient statistics."""
 
-from __future__ import annotations
-
 from collections import Counter
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """One gradient-based update for all the smooth continuous nodes, given the rest, and its tuning."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field

@@ -5,8 +5,6 @@ estimates is exact from few draws, and even from draws that have not yet mixed (
 Fisher divergence).
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

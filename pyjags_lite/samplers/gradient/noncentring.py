@@ -14,11 +14,9 @@ If the data are normal with one unknown precision, h and b are taken in proporti
 Any offset, h and b give an exact change of variables, so they are free to be tuned.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,8 +39,8 @@ _MOST_GROUPS = 64  # each takes a pass over the graph, and a generated file can 
 _LONGEST_EFFECT, _DRAWS_TO_TUNE = 4, 100
 
 # Short vectors and matrices are nested sequences of expressions, or of arrays over draws and effects.
-Vector: TypeAlias = Sequence[Any] | np.ndarray
-Matrix: TypeAlias = Sequence[Vector] | np.ndarray
+type Vector = Sequence[Any] | np.ndarray
+type Matrix = Sequence[Vector] | np.ndarray
 
 
 class _Root:

@@ -1,7 +1,5 @@
 """A log density and its gradient with respect to some coordinates, as programs."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """How the data see an effect: times a gain, plus the rest of a linear predictor or of a recursion."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Hamiltonian transitions: multinomial NUTS (Hoffman and Gelman 2014; Betancourt 2017), and paths of a set length."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Shortens recursions, in which each row waits for the one before, by moving work to steps that run on SIMD lanes."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

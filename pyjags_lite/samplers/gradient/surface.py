@@ -1,7 +1,5 @@
 """One chain's view of a Hamiltonian update, for tuning it from Python: its metric, slopes and curvatures."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 

@@ -5,8 +5,6 @@ A skewed coordinate is warped. A count n is the nearest whole number to a positi
 between them. The gradient at n steers the path.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -5,8 +5,6 @@ therefore run in v = d + skew * sqrt(d^2 + width^2), with d = u - centre: a hype
 steep side and squeeze the flat one. Any such warp is an exact change of variables, so it is free to be tuned.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -4,8 +4,6 @@ One at a time, the counts of a population model hold each other and their rates 
 shows only in a chain, so a short trial decides.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import NamedTuple
 

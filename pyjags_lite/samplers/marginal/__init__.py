@@ -4,8 +4,6 @@ A circuit can sum any network that is small enough. ``chains`` and ``abundance``
 nodes, chains and N-mixtures, so the circuit is built only where it sums out more than they do.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

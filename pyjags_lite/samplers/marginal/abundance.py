@@ -6,8 +6,6 @@ exp(a) prod_m (N + c_m)^w_m. Where that ratio is proved to fall, a geometric ser
 which stops only when that bound is below rounding error.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -172,7 +170,7 @@ def _tables(nodes: np.ndarray, shifts: np.ndarray, weights: np.ndarray, count: i
     order = np.lexsort([shifts[chosen], nodes[chosen]])
     chosen, merged = chosen[order], merged[order]
     sizes = np.bincount(nodes[chosen], minlength=count)
-    table = np.stack([np.full((count, max(sizes.max(), 1)), fill) for fill in (1.0, 0.0)])
+    table = np.stack([np.full((count, int(sizes.max(initial=1))), fill) for fill in (1.0, 0.0)])
     table[:, nodes[chosen], spans(sizes)[1]] = shifts[chosen], merged
     return table
 

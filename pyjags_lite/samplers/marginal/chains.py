@@ -4,8 +4,6 @@ That covers mixtures, occupancy, zero inflation and data augmentation, whose cha
 capture-recapture and hidden Markov models.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from typing import NamedTuple

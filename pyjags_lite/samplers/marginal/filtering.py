@@ -5,8 +5,6 @@ come after the link that follows them. For each value of its node, a link's beli
 Nothing here prevents underflow: ``guarded_filtering`` notices it.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from pyjags_lite.native.numba_cache import native, native_inline

@@ -4,8 +4,6 @@ No table has an entry above 1, so a path that underflows anywhere has a weight b
 lost in the rounding of a chain's likelihood if that is above the ``floor``.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

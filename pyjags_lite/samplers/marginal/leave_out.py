@@ -7,8 +7,6 @@ A factor of zero cannot be divided out again. So it counts as an infinitesimal, 
 of faults with a log. In a sum, only the terms with the fewest faults matter.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The routines of ``filtering`` for tables of logs: slower, but a state that is hopeless at one step is never lost."""
 
-from __future__ import annotations
-
 import math
 
 from pyjags_lite.native.numba_cache import native, native_inline

@@ -1,10 +1,7 @@
 """Truncation bounds for counts: guessed from the data for sampling, and widened until a sum no longer changes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,7 +11,6 @@ from pyjags_lite.library.law import Law
 from pyjags_lite.symbolic import as_expr
 from pyjags_lite.symbolic.expr import LOAD
 
-AtPoints = TypeVar("AtPoints", bound=Callable[[np.ndarray], np.ndarray])
 # A wrong guess costs time, and never changes the posterior.
 _ROOM, _SPREADS = 7, 6  # above the largest observation: a constant, and multiples of the root of their sum
 _USUAL_WIDTH, _WIDEST = 36, 80  # for a group's median count and for any count; a wider sum costs more than it gains
@@ -72,7 +68,7 @@ def truncated(bounds: Mapping[ParameterBlock, np.ndarray]) -> list[ParameterBloc
     return [replace(free, limits=np.array([free.limits[0], top])) for free, top in bounds.items()]  # type: ignore[index]
 
 
-def untruncated(
+def untruncated[AtPoints: Callable[[np.ndarray], np.ndarray]](
     joint: Joint,
     bounds: Mapping[ParameterBlock, np.ndarray],
     draws: np.ndarray,

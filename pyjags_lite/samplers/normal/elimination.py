@@ -4,8 +4,6 @@ Columns that never meet in a row share a *lane*, so every row is one short dense
 instructions. Lane 0 holds the right-hand side.
 """
 
-from __future__ import annotations
-
 import heapq
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ Rotations never form A'A. They keep their digits where one precision is 1e20 tim
 and where the data have a large mean.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ Rescaling frees effects from their spread one at a time. It cannot untie effects
 or a spatial field, and there the factorisation can repay its cost.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Finds the nodes in which a log density is exactly minus half a sum of squared linear forms, and those forms."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

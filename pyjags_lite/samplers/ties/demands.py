@@ -1,7 +1,5 @@
 """Reads from the factors what must hold of several nodes for the density not to vanish, however that is written."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from enum import IntEnum
 from typing import NamedTuple

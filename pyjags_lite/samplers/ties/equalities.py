@@ -1,7 +1,5 @@
 """Refuses a model in which an equality holds continuous nodes to a surface, since no update could move them on it."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyjags_lite.errors import ModelError, listed

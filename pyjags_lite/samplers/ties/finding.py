@@ -1,11 +1,10 @@
 """Finds the sets of discrete nodes that updates of one node at a time could fail to move."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+lazy from scipy.sparse import coo_array, csgraph
 
 from pyjags_lite.graph.density.densities import Factor, ParameterBlock
 from pyjags_lite.graph.density.joint import Joint
@@ -41,7 +40,6 @@ class Ties:
 
         With ``untied``, the other sets too.
         """
-        from scipy.sparse import coo_array, csgraph
 
         forms, rows = self.forms, row_numbers(self.forms)
         count, size = forms.shape

@@ -1,11 +1,10 @@
 """Expressions as linear forms in the free coordinates, seen through whatever steps lie between."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.native.definitions import Definition, Step
@@ -14,12 +13,11 @@ from pyjags_lite.symbolic import Expr
 from pyjags_lite.symbolic.expr import LOAD
 from pyjags_lite.symbolic.terms import ONE, split_terms, unknown_nodes
 
-Sparse: TypeAlias = Any  # SciPy's compressed rows
+type Sparse = Any  # SciPy's compressed rows
 
 
 def linear_forms(joint: Joint, exprs: Sequence[tuple[Expr, int]]) -> Sparse:
     """(row of an expression, slot): the coefficients, with NaN for a coordinate that enters in any other way."""
-    from scipy.sparse import csr_array  # slow to import, and seldom needed
 
     size = joint.graph.space.slots.size
     ends = size + np.cumsum([rows for _, rows in exprs])

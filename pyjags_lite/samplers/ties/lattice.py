@@ -1,15 +1,12 @@
 """Short vectors of whole numbers that keep some linear forms as they are, and that generate all such vectors."""
 
-from __future__ import annotations
-
 import math
 import random
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from typing import TypeAlias
 
-Vector: TypeAlias = dict[int, int]  # its entries that are not zero
+type Vector = dict[int, int]  # its entries that are not zero
 _LARGEST_DENOMINATOR = 10**6
 
 

@@ -1,8 +1,7 @@
 """Starts discrete nodes on their linear equations, which a search by one node at a time seldom meets."""
 
-from __future__ import annotations
-
 import numpy as np
+lazy from scipy import optimize, sparse
 
 from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.native.definitions import Definition
@@ -41,7 +40,6 @@ def solve_equations(joint: Joint, ties: Ties, state: State, offered: np.ndarray,
         lower, upper = wanted[:, rows] - values[rows]
         if ((lower <= 0) & (upper >= 0)).all():
             continue
-        from scipy import optimize, sparse  # slow to import, and seldom needed
 
         forms, room = ties.forms[rows][:, members], abs(ties.limits[:, members] - state.values[members])
         found = optimize.milp(  # in how far each member falls, and how far it rises

@@ -1,7 +1,5 @@
 """Refuses a model in which a discrete node must change just when a continuous one crosses a threshold."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -5,8 +5,6 @@ configuration can be proposed from any other, even where bounds or a condition t
 vectors. The proposal does not depend on the chain's values, and its opposite is as likely.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -4,8 +4,6 @@ A leaf's log is a weighted sum of the circuit's inputs. Equal leaves and equal g
 log and a multiplier from 1 up, so that nothing underflows and a sum needs no logarithm.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -5,8 +5,6 @@ Bayesian networks. It also takes counts that the data suggest are small, up to a
 its bound is held where it is, so the posterior is not truncated, and an update of its own carries it across.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import numpy as np

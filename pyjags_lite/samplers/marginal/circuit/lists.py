@@ -1,7 +1,5 @@
 """Many lists of whole numbers at once: laid end to end in one array, with their sizes in another."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -3,8 +3,6 @@
 A stored step that depends on nothing else, such as a recursion over them, counts as one more node with one value.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple

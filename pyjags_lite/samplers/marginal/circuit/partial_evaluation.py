@@ -1,7 +1,5 @@
 """Partial evaluation: an expression's value when only some of what it reads is known. NaN stands for the rest."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The elimination tree of a network. Given its context, which lies above it, a node's subtree is independent."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyjags_lite.samplers.marginal.circuit.lists import label_lists, spans

@@ -4,8 +4,6 @@ A state is a node with values for its context, and an arc is a state with a valu
 a state of each child. Arcs that are impossible whatever the other unknowns may be are dropped, with all that follows.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
