@@ -9,8 +9,8 @@ import numpy as np
 lazy import pandas as pd
 
 from pyjags_lite.checks import MAX_SEED, at_least, file_path, whole
-from pyjags_lite.engine.chains import Recording
 from pyjags_lite.engine.progress import Progress
+from pyjags_lite.engine.recording import Recording
 from pyjags_lite.errors import JagsError, warn
 from pyjags_lite.formats import as_values, read_archive, write_archive
 from pyjags_lite.formats.disk import FilePath

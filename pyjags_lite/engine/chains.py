@@ -3,7 +3,6 @@
 import ctypes
 import math
 import time
-from dataclasses import dataclass
 from enum import StrEnum, auto
 from functools import cached_property
 
@@ -14,6 +13,7 @@ from pyjags_lite.engine.diagnosis import undefined_value
 from pyjags_lite.engine.monitors import Monitoring
 from pyjags_lite.engine.parameters import by_name
 from pyjags_lite.engine.progress import Progress
+from pyjags_lite.engine.recording import Recording
 from pyjags_lite.engine.threads import building, for_each, one_blas_thread, uninterrupted
 from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.native import memory
@@ -25,19 +25,6 @@ from pyjags_lite.samplers.plan import Plan
 from pyjags_lite.samplers.update import Phase, Sweep
 
 _CHUNK_SECONDS, _SECONDS_WORTH_THREADS = 0.2, 3e-4
-
-
-@dataclass(eq=False)
-class Recording:
-    """Where a run's draws go. ``kept`` has every ``stride``-th draw's parameters, or none if that is 0."""
-
-    monitoring: Monitoring
-    origin: int
-    thin: int
-    draws: np.ndarray  # (chain, draw, column)
-    stride: int
-    kept: np.ndarray  # (chain, kept draw, coordinate in the order of ``by_name``)
-    count: int = 0  # draws so far
 
 
 class Planning(StrEnum):
@@ -141,21 +128,8 @@ class Chains:
             state.grow()
         if recording is None:
             return [self._unrecorded] * len(self.states)
-        watch, coordinates = recording.monitoring, self.parameter_slots
-        return [
-            Packed(
-                self._unrecorded.record._replace(
-                    origin=recording.origin,
-                    thin=recording.thin,
-                    monitors=watch.program,
-                    fault=watch.fault,
-                    draws=sweeps.Output(watch.slots, len(watch.slots), draws),
-                    stride=recording.stride,
-                    parameters=sweeps.Output(coordinates, len(coordinates), kept),
-                )
-            )
-            for draws, kept in zip(recording.draws, recording.kept, strict=True)
-        ]
+        sweep = self._unrecorded.record.sweep
+        return [Packed(recording.job(sweep, self.parameter_slots, chain)) for chain in range(len(self.states))]
 
     def _advance(self, jobs: list[Packed], iterations: int, progress: Progress, recording: Recording | None) -> None:
         advance, addresses = entry_point(sweeps.advance, 3), [job.address for job in jobs]

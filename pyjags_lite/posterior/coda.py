@@ -14,12 +14,14 @@ from pyjags_lite.posterior.diagnostics import autocovariance, by_column, narrowe
 from pyjags_lite.quiet import quietly
 lazy from pyjags_lite.posterior.samples import Samples
 
+type Table = pd.DataFrame  # as the type of a field, the class itself would load pandas
+
 _STRAIGHT = 1.5e-8  # a series this close to a line has no spectrum; the bound is absolute, as in coda
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GelmanDiag:
-    psrf: "pd.DataFrame"
+    psrf: Table
     mpsrf: float | None
 
     def __repr__(self) -> str:

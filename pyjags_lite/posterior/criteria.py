@@ -16,13 +16,15 @@ from pyjags_lite.quiet import quietly
 
 _WAIC_VARIANCE_LIMIT = 0.4  # Vehtari, Gelman and Gabry (2017)
 
+type Pointwise = pd.Series  # as the type of a field, the class itself would load pandas
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Criterion:
     """Smaller is better. ``pointwise`` holds each observation's share of ``ic``."""
 
     name: str
-    pointwise: "pd.Series"
+    pointwise: Pointwise
     penalty: float
     observed: np.ndarray
     note: str  # how latent nodes were treated
@@ -47,7 +49,7 @@ class Criterion:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Loo(Criterion):
-    pareto_k: "pd.Series"
+    pareto_k: Pointwise
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -21,7 +21,7 @@ from typing import Any
 
 import numpy as np
 
-from pyjags_lite.engine.chains import Recording
+from pyjags_lite.engine.recording import Recording
 from pyjags_lite.errors import DataError, JagsWarning
 from pyjags_lite.formats import read_archive, write_archive
 from pyjags_lite.formats.disk import cannot

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 lazy import pandas as pd
 
-from pyjags_lite.engine.chains import Recording
 from pyjags_lite.engine.progress import Progress
+from pyjags_lite.engine.recording import Recording
 from pyjags_lite.posterior.monitor import Monitor
 from pyjags_lite.posterior.samples import Samples
 from pyjags_lite.runs.runner import Runner

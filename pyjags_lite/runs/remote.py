@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyjags_lite.engine.chains import Recording
 from pyjags_lite.engine.progress import Progress
+from pyjags_lite.engine.recording import Recording
 from pyjags_lite.engine.threads import uninterrupted
 from pyjags_lite.errors import JagsError
 from pyjags_lite.runs import saving

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from pyjags_lite.engine.chains import Chains, Recording
+from pyjags_lite.engine.chains import Chains
 from pyjags_lite.engine.inits import chain_seed, offered_values, warn_of_unused
 from pyjags_lite.engine.monitors import Monitoring
+from pyjags_lite.engine.recording import Recording
 from pyjags_lite.engine.starts import Starter
 from pyjags_lite.engine.threads import building
 from pyjags_lite.engine.warm_up import warm_up
