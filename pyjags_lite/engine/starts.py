@@ -12,7 +12,7 @@ from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.graph.nodes import Constraint, Nodes
 from pyjags_lite.native.definitions import RoutineCall, slots_read
 from pyjags_lite.native.evaluate import Evaluation
-from pyjags_lite.native.memory import State
+from pyjags_lite.native.memory import HAS_INITS, State
 from pyjags_lite.samplers.repair import Repair
 from pyjags_lite.samplers.ties.equalities import refuse_equalities
 from pyjags_lite.samplers.ties.finding import Ties, find_ties
@@ -51,6 +51,9 @@ class Starter:
     def start(self, state: State, offered: np.ndarray, generator: np.random.Generator) -> None:
         joint = self._joint
         state.grow()
+        state.values[HAS_INITS] = any(
+            np.isfinite(offered[free.elements]).any() for free in joint.free if free.limits is None
+        )
         wanted = self._with_locations(offered, generator) if self._mixtures else offered
         for free in joint.free:
             state.values[free.offered] = wanted[free.nodes.slots]

@@ -43,6 +43,19 @@ def warm_up(chains: Chains, iterations: int) -> None:
                 _tune(chains, _FROM_AFAR if length >= FEWEST_FOR_GRADIENTS else _STEPS_ONLY, length, progress)
             if Planning.GIBBS_BESIDE not in chains.planned:
                 _add_gibbs_if_needed(chains, length // 2, progress)
+            if first and getattr(chains, "places", None) and (len(chains.places.bells) > 1 or chains.places.bells[0].is_lopsided) and not chains.wide_counts:
+                from dataclasses import replace
+
+                from pyjags_lite.samplers.modes import hops
+
+                with building():
+                    update = hops.propose(chains.places.chart, len(chains.places.bells))
+                chains._plan, chains._unrecorded = replace(chains.plan, gibbs=[update, *chains.plan.gibbs]), None
+                for state in chains.states:
+                    state.grow()
+                    hops.lay_out(update, state, chains.places.chart, chains.places.bells)
+                chains.findings.append(f"hops {len(chains.places.bells)}")
+                chains.run(100, None, progress)
         finally:
             chains.iteration = min(chains.iteration, end)
 
@@ -59,6 +72,11 @@ def _begin_gradient_plan(chains: Chains, length: int, progress: Progress) -> Non
         chains.wide_counts, before = counts, chains.iteration
         try:
             chains.replan(Planning.GRADIENT)
+            if not hasattr(chains, "places"):
+                from pyjags_lite.engine.dispersal import disperse
+
+                with building():
+                    chains.places = disperse(chains.plan, chains.states)
             _tune(chains, _FROM_AFAR, length, progress)
         finally:
             if chains.iteration == before:  # interrupted: the plan has no step size, and would not move

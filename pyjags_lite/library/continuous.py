@@ -94,7 +94,7 @@ def _normal_log_density(x: Expr, mu: Expr, tau: Expr) -> Expr:
     return 0.5 * log(tau) - HALF_LOG_TWO_PI - 0.5 * tau * square(x - mu)
 
 
-@distribution(located=True, bell=lambda mu, tau: (mu, tau))
+@distribution(located=True, shifts=True, bell=lambda mu, tau: (mu, tau))
 def dnorm(mu: Expr, tau: Expr) -> Law:
     """Normal with mean mu and precision tau, which is 1 / variance."""
     return Law(
@@ -106,7 +106,7 @@ def dnorm(mu: Expr, tau: Expr) -> Law:
     )
 
 
-@distribution(located=True, bell=lambda mu, tau: (mu, tau))
+@distribution(located=True, shifts=True, bell=lambda mu, tau: (mu, tau))
 def dlnorm(mu: Expr, tau: Expr) -> Law:
     """Log-normal: log(x) is normal with mean mu and precision tau."""
     return Law(
@@ -121,7 +121,7 @@ def dlnorm(mu: Expr, tau: Expr) -> Law:
     )
 
 
-@distribution(located=True, bell=lambda mu, tau, k: (mu, tau))
+@distribution(located=True, shifts=True, bell=lambda mu, tau, k: (mu, tau))
 def dt(mu: Expr, tau: Expr, k: Expr) -> Law:
     """Student's t with centre mu, scale 1 / sqrt(tau) and k degrees of freedom."""
 
@@ -154,7 +154,7 @@ def dnt(mu: Expr, tau: Expr, k: Expr) -> Law:
     )
 
 
-@distribution(located=True, bell=lambda mu, tau: (mu, 0.5 * square(tau)))
+@distribution(located=True, shifts=True, bell=lambda mu, tau: (mu, 0.5 * square(tau)))
 def ddexp(mu: Expr, tau: Expr) -> Law:
     """Double exponential (Laplace) with centre mu and scale 1 / tau."""
     return Law(
@@ -171,7 +171,7 @@ def ddexp(mu: Expr, tau: Expr) -> Law:
     )
 
 
-@distribution(located=True, bell=lambda mu, tau: (mu, 0.33 * square(tau)))
+@distribution(located=True, shifts=True, bell=lambda mu, tau: (mu, 0.33 * square(tau)))
 def dlogis(mu: Expr, tau: Expr) -> Law:
     """Logistic with centre mu and scale 1 / tau."""
     return Law(

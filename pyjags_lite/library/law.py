@@ -82,6 +82,7 @@ class Distribution:
     normalised: bool = True  # that integral is 1 in the samplers' coordinates
     simplex: bool = False  # its values are proportions that add up to 1
     located: bool = False  # its first parameter is a location, of the value or of its log
+    shifts: bool = False  # a change of that location only shifts the density
     bell: Bell | None = None  # with which effects of unknown spread are rescaled
 
     @cached_property

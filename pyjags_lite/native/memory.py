@@ -22,6 +22,8 @@ ADAPTING, CHAIN_KEY, ITERATION_KEY, CHAIN_GENERATOR = 5, 6, 7, 8
 # ... and what is scratch or holds addresses.
 KEYED_GENERATOR, CHAIN_STREAM, KEYED_STREAM, ADJOINTS, BINOMIAL_SCRATCH = 13, 18, 23, 28, 29
 HEADER_SIZE = 56
+MODE, HAS_INITS = 56, 57
+HEADER_SIZE = 64
 _GENERATOR_WORDS = 4
 _STREAM_WORDS = 5  # NumPy's bitgen_t: the generator's address, then four functions
 _BYTES_WORTH_MAPPING = 1 << 19
@@ -119,7 +121,7 @@ class State:
     def _fill_from(self, first: int) -> None:
         self.values, self.adjoints = self._room[: self._slots.size], _aligned(sparse_zeros, self._slots.size)
         self.values[first:] = self._slots.image[first:]
-        self.words[KEYED_GENERATOR:HEADER_SIZE] = 0
+        self.words[KEYED_GENERATOR:56] = 0
         self.words[ADJOINTS] = self.adjoints.ctypes.data
         for stream, generator in ((CHAIN_STREAM, CHAIN_GENERATOR), (KEYED_STREAM, KEYED_GENERATOR)):
             self.words[stream] = self.address + 8 * generator

@@ -12,7 +12,7 @@ from pyjags_lite.samplers.gibbs import conjugate, conjugate_arrays, enumeration,
 from pyjags_lite.samplers.gibbs.conditional import shares
 from pyjags_lite.samplers.gibbs.neighbourhood import Neighbourhood
 from pyjags_lite.samplers.gradient import hamiltonian
-from pyjags_lite.samplers.gradient.noncentring import with_barriers
+from pyjags_lite.samplers.gradient.beside import guarded
 from pyjags_lite.samplers.gradient.wide_counts import occasional
 from pyjags_lite.samplers.marginal import sum_out
 from pyjags_lite.samplers.normal import normal_block
@@ -153,5 +153,5 @@ def with_gibbs_beside(plan: Plan) -> Plan:
     """Adds moves of one node at a time to a Hamiltonian update that meets walls or sharp curves."""
     assert plan.hamiltonian
     plan.hamiltonian.alone = False
-    joint = with_barriers(plan.joint, plan.hamiltonian.effects)
-    return plan.also(gibbs_updates(joint, [*plan.hamiltonian.moves, *plan.summed.free]))
+    moved = [*plan.hamiltonian.moves, *plan.summed.free]
+    return plan.also(guarded(plan.joint, plan.hamiltonian.effects, lambda joint: gibbs_updates(joint, moved)))

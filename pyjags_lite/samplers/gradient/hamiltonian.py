@@ -10,16 +10,15 @@ from pyjags_lite.graph.density.densities import ParameterBlock
 from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.graph.nodes import Nodes
 from pyjags_lite.graph.variables import Variable
-from pyjags_lite.native.blocks import BLOCK, padded
-from pyjags_lite.native.definitions import Definition, RoutineCall, restrict, slots_read
+from pyjags_lite.native.blocks import BLOCK
+from pyjags_lite.native.definitions import Definition, RoutineCall, slots_read
 from pyjags_lite.native.dependencies import Dependencies
 from pyjags_lite.native.memory import State
-from pyjags_lite.native.program import Program
 from pyjags_lite.native.records import Packed, Table
 from pyjags_lite.samplers.gradient import paths
+from pyjags_lite.samplers.gradient.landscape import Landscape, build_landscape
 from pyjags_lite.samplers.gradient.metric import estimate_metric
 from pyjags_lite.samplers.gradient.noncentring import Effects, find_effects, keeps_a_funnel
-from pyjags_lite.samplers.gradient.objective import build_objective
 from pyjags_lite.samplers.gradient.surface import BUDGET, Surface
 from pyjags_lite.samplers.gradient.target import InverseMass, Plan, Tuning
 from pyjags_lite.samplers.gradient.warping import FIELDS, NO_WARPS, apply_warps, fit_warps, unwarp_gradients
@@ -64,16 +63,12 @@ def propose(
     joint: Joint, block: Sequence[ParameterBlock], counts: Sequence[ParameterBlock], summed: Summed
 ) -> Hamiltonian:
     slots = joint.graph.space.slots
-    effects = find_effects(joint, block, summed.free)
+    effects = find_effects(joint, block, summed)
     plain = _flat(free.slots for free in [*counts, *block])
     limits = np.hstack([np.zeros((2, 0)), *[free.limits for free in counts if free.limits is not None]]).T.copy()
     plain = plain[~np.isin(plain, _flat(group.replaced for group in effects))]
-    coordinates = _flat([plain, *[group.coordinates for group in effects]])
-    factors = [*summed.factors, *[(group.log_jacobian, group.description.rows) for group in effects]]
-    stored = restrict(joint.stored, ~np.isin(np.arange(slots.size), summed.stale))
-    steps = [*stored, *summed.steps, *[step for group in effects for step in group.definitions]]
-    objective = build_objective(slots, coordinates, factors, steps, joint.is_stored)
-    size, watched = padded(len(coordinates)), _flat(group.watched for group in effects)
+    landscape = build_landscape(joint, plain, summed, effects)
+    coordinates, size, watched = landscape.coordinates, landscape.size, _flat(group.watched for group in effects)
     slots.reserve(-slots.size % BLOCK)  # so that the vectors are aligned
     plan = Plan(
         dimension=len(coordinates),
@@ -83,11 +78,11 @@ def propose(
         size=size,
         coordinates=coordinates,
         on_log_scale=_flat([joint.on_log_scale[moved] for moved in (plain, *[group.replaced for group in effects])]),
-        log_density=objective.log_density,
-        prelude=objective.prelude,
-        forward=objective.forward,
-        gradient=objective.gradient,
-        describe=Program([group.description for group in effects]),
+        log_density=landscape.log_density,
+        prelude=landscape.prelude,
+        forward=landscape.forward,
+        gradient=landscape.gradient,
+        describe=landscape.describe,
         watched=watched,
         watched_count=len(watched),
         metric=InverseMass(
@@ -107,10 +102,12 @@ def propose(
         reason += f"; the effects {names} are rescaled by their spread, to remove the funnel"
     if counts:
         reason += "; the counts are large enough to move with them"
-    saturated = _saturated(joint, _flat(free.slots for free in block))
-    held, in_funnel = _spreads(joint, effects, saturated)[coordinates], keeps_a_funnel(joint, block, effects)
+    held, in_funnel = spreads(joint, block, effects, summed)[coordinates], keeps_a_funnel(joint, block, effects)
     held[: len(limits)] = True
-    return Hamiltonian(METHOD, reason, [*counts, *block], paths.update, Packed(plan), effects, summed, held, in_funnel)
+    moves = [*counts, *block]
+    return Hamiltonian(
+        METHOD, reason, moves, paths.update, Packed(plan), Packed(landscape), effects, summed, held, in_funnel
+    )
 
 
 def _saturated(joint: Joint, moved: np.ndarray) -> list[Nodes]:
@@ -127,18 +124,17 @@ def _saturated(joint: Joint, moved: np.ndarray) -> list[Nodes]:
     return found
 
 
-def _spreads(joint: Joint, effects: list[Effects], saturated: list[Nodes]) -> np.ndarray:
+def spreads(joint: Joint, block: Sequence[ParameterBlock], effects: Sequence[Effects], summed: Summed) -> np.ndarray:
     """Marks what sets the spread of latent nodes still in a funnel, or of saturated data: the density has no top."""
-    rescaled = {group.name for group in effects}
-    seeds = []
-    for nodes in {free.nodes for free in joint.free if free.limits is None}.union(saturated):
-        located = nodes.distribution.located
-        if nodes in saturated or not (located and nodes.variable.name in rescaled):
-            seeds += [
-                slots
-                for tensor in nodes.parameters[located:]
-                for slots in Definition(nodes.slots[0], tensor.expr).read()
-            ]
+    rescaled = _flat([*[group.replaced for group in effects], *[free.slots for free in summed.free]])
+    unrescaled = {free.nodes for free in joint.free if free.limits is None and not np.isin(free.slots, rescaled).all()}
+    saturated = _saturated(joint, _flat(free.slots for free in block))
+    seeds = [
+        slots
+        for nodes in unrescaled.union(saturated)
+        for tensor in nodes.parameters[nodes.distribution.located :]
+        for slots in Definition(nodes.slots[0], tensor.expr).read()
+    ]
     return Dependencies(joint.graph.space.steps, joint.graph.space.slots.size).ancestors(*seeds)
 
 
@@ -150,6 +146,7 @@ def _most_directions(dimension: int) -> int:
 class Hamiltonian(Update):
     """NUTS explores while the metric is learnt. Then, where it is safe, paths of a set length do as well for less."""
 
+    landscape: Packed[Landscape]
     effects: list[Effects]
     summed: Summed
     held: np.ndarray  # marks the coordinates that must not be optimised
@@ -164,7 +161,7 @@ class Hamiltonian(Update):
         return self.plan.record.tuning.of(state)
 
     def surface(self, state: State) -> Surface:
-        return Surface(self.plan, self.effects, state)
+        return Surface(self.plan, self.landscape, self.effects, state)
 
     def forget(self, state: State) -> None:
         tuning = self.tuning(state)

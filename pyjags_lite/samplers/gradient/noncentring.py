@@ -12,10 +12,14 @@ sum takes the place of x, which also removes the correlation between the effect 
 Short multivariate normal effects go the same way, with matrices for the precision and h.
 If the data are normal with one unknown precision, h and b are taken in proportion to it.
 Any offset, h and b give an exact change of variables, so they are free to be tuned.
+
+The prior is restated in x - centre, which v gives with all its digits. So a spread may be so small that x rounds to its
+centre.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,18 +27,21 @@ import numpy as np
 from pyjags_lite.graph.density.densities import REAL, Factor, ParameterBlock
 from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.graph.density.transforms import binding, scalar_transform
-from pyjags_lite.graph.nodes import Interval, Nodes
+from pyjags_lite.graph.nodes import Interval, Nodes, support
 from pyjags_lite.native.definitions import Definition
 from pyjags_lite.native.dependencies import CycleError, schedule
 from pyjags_lite.native.emit import Write
 from pyjags_lite.native.program import Statement
+from pyjags_lite.samplers.gradient.objective import Summand
 from pyjags_lite.samplers.gradient.offsets import View, find_view
+from pyjags_lite.samplers.summed import Summed
 from pyjags_lite.symbolic import INF, Expr, Facts, as_expr, literal, load, ops, take, total
 from pyjags_lite.symbolic.ops import log, square
 
 _DAMPINGS = (0.02, 0.15, 0.5, 1)
-_MOST_SHAPE = 1e13  # summed over a group
-_MOST_SPREADS = 1e14  # between a centre and zero
+_NORMAL_SHAPE = 1e9  # beyond it, a normal density is nearer to a gamma or beta one than its own rounded formula is
+_MOST_SHAPE, _MOST_SPREADS = 1e13, 1e14  # for a prior that is not restated: summed over a group; from centre to zero
+_MEASURABLE = 1e-6  # the least share of an effect's precision that a difference of gradients can find
 _MOST_GROUPS = 64  # each takes a pass over the graph, and a generated file can have thousands
 _LONGEST_EFFECT, _DRAWS_TO_TUNE = 4, 100
 
@@ -78,24 +85,22 @@ def _dot(a: Vector, b: Vector) -> Any:
 
 
 class _Prior(NamedTuple):
-    name: str
+    nodes: Nodes
     slots: np.ndarray  # (element, effect)
     centre: list[Expr]
     precision: list[list[Expr]]
-    by_shape: bool = False
+    factors: dict[Factor, np.ndarray]  # the rows of the model's density that are this prior
+    restated: Callable[[Expr], Expr] | None = None  # the same, as a function of x - centre
 
-    def is_resolved(self) -> Expr:
-        """Whether the prior's density is more than rounding error, which would trap a chain that strayed into it.
+    def is_resolved(self, margin: float = 1) -> Expr:
+        """Whether the model's formula for the prior is more than rounding error, which would trap a chain.
 
         A gamma or beta density is a difference of terms as large as its shape. Any effect can round to its centre.
         """
-        if self.by_shape:
-            return self.precision[0][0] < _MOST_SHAPE / self.slots.shape[1]
-        return total(square(centre) * self.precision[i][i] for i, centre in enumerate(self.centre)) < _MOST_SPREADS**2
-
-    def barrier(self) -> Expr | None:
-        """Keeps other updates out of unresolved shapes. It outgrows their rounding error, and slopes back."""
-        return ops.where(self.is_resolved(), 0, -self.precision[0][0]) if self.by_shape else None
+        if not self.nodes.distribution.located:
+            return self.precision[0][0] < _MOST_SHAPE / margin / self.slots.shape[1]
+        spreads = total(square(centre) * self.precision[i][i] for i, centre in enumerate(self.centre))
+        return spreads < (_MOST_SPREADS / margin) ** 2
 
     def link(self, view: View) -> Definition:
         """What the effects would be computed from."""
@@ -110,22 +115,23 @@ class Effects:
     name: str
     replaced: np.ndarray
     coordinates: np.ndarray
-    watched: np.ndarray  # rows for x, the centre, the precision and the data's precision
+    watched: np.ndarray  # rows for x - centre, the centre, the precision and the data's precision
     h: np.ndarray
     b: np.ndarray
     definitions: list[Definition]
-    log_jacobian: Expr
+    log_density: Expr  # the log Jacobian, and the prior if it is restated
+    restates: dict[Factor, np.ndarray]
     description: Statement  # fills in the watched slots and the coordinates
-    barrier: Expr | None
+    resolved: Expr  # where updates of the model as written can run
 
 
-def find_effects(joint: Joint, block: Sequence[ParameterBlock], summed: Sequence[ParameterBlock]) -> list[Effects]:
+def find_effects(joint: Joint, block: Sequence[ParameterBlock], summed: Summed) -> list[Effects]:
     """The groups in the block whose precision the block itself moves, which makes a funnel.
 
     No change of variables may read a node that is ``summed`` out: its last draw would steer the move, and bias it.
     """
     moved = joint.dependencies.descendants(*[free.slots for free in block])
-    absent = joint.dependencies.descendants(*[free.slots for free in summed])
+    absent = joint.dependencies.descendants(*[free.slots for free in summed.free])
     priors = [
         prior
         for free in sorted(block, key=lambda free: -len(free.slots))[:_MOST_GROUPS]
@@ -142,7 +148,14 @@ def find_effects(joint: Joint, block: Sequence[ParameterBlock], summed: Sequence
             found.append((prior, view))
     links, effects = [prior.link(View()) for prior, _ in found], []
     excluded = absent | joint.dependencies.descendants(*[prior.slots.ravel() for prior, _ in found])
+    summands, others = {expr for expr, _ in summed.factors}, np.isin(np.arange(len(moved)), joint.coordinates)
+    others[np.concatenate([np.zeros(0, int), *[free.slots for free in block]])] = False
+    by_others = joint.dependencies.descendants(others.nonzero()[0])
     for number, (prior, view) in enumerate(found):
+        # Another update of what sets the spread would see x as it is rounded.
+        is_shared = any(by_others[slots].any() for slots in Definition(prior.slots[0], prior.precision[0][0]).read())
+        if is_shared or not all(factor.expr in summands for factor in prior.factors):
+            prior = prior._replace(restated=None)
         links[number] = prior.link(view)
         try:
             schedule([*joint.stored, *links], joint.graph.space.slots.size)
@@ -152,15 +165,15 @@ def find_effects(joint: Joint, block: Sequence[ParameterBlock], summed: Sequence
     return effects
 
 
-def with_barriers(joint: Joint, effects: Sequence[Effects]) -> Joint:
-    """The density for updates beside a Hamiltonian one, which must keep out of where its paths do."""
-    added = []
+def rescaled_factors(summands: Sequence[Summand], effects: Sequence[Effects]) -> list[Summand]:
+    """The density in the new coordinates."""
+    kept: dict[Expr, np.ndarray] = {}
     for group in effects:
-        if (barrier := group.barrier) is not None:
-            nodes = next(free.nodes for free in joint.free if group.replaced[0, 0] in free.slots)
-            slots, subjects = joint.graph.space.slots.new(barrier.rows), group.replaced[0, : barrier.rows]
-            added.append(Factor(slots, barrier, nodes.span, subjects=subjects, origin=nodes))
-    return replace(joint, factors=[*joint.factors, *added]) if added else joint
+        for factor, rows in group.restates.items():
+            kept.setdefault(factor.expr, np.ones(factor.rows, bool))[rows] = False
+    left = [(expr, rows) for expr, rows in summands if expr not in kept]
+    left += [(take(expr, marks.nonzero()[0]), int(marks.sum())) for expr, marks in kept.items() if marks.any()]
+    return [*left, *[(group.log_density, group.description.rows) for group in effects]]
 
 
 def keeps_a_funnel(joint: Joint, block: Sequence[ParameterBlock], effects: Sequence[Effects]) -> bool:
@@ -253,17 +266,42 @@ def _priors(joint: Joint, free: ParameterBlock) -> Iterator[_Prior]:
     if _is_short_normal(nodes) and len(free.slots) == nodes.slots.size:
         mu, tau = nodes.parameters
         precision = [[inline(tau[min(i, j) * size + max(i, j)]) for j in range(size)] for i in range(size)]
-        yield _Prior(nodes.variable.name, nodes.slots, [inline(mu[i]) for i in range(size)], precision)
+        yield _Prior(nodes, nodes.slots, [inline(mu[i]) for i in range(size)], precision, {})
     elif bell and (bounds := _bounds(free)) is not None:
         rows = np.searchsorted(nodes.slots[0], free.elements)
         first, *others = [take(parameter.expr, rows) for parameter in nodes.parameters]
         for part in joint.inliner.inline([Definition(np.arange(len(rows)), first)]):
-            centre, tightness = bell(part.expr, *[inline(take(other, part.slots)) for other in others])
+            parameters = [part.expr, *[inline(take(other, part.slots)) for other in others]]
+            centre, tightness = bell(*parameters)
             if bounds.ends:
                 centre, tightness = _between(own := bounds.take(part.slots), centre, tightness)
                 centre -= transform.origin if (transform := scalar_transform(*own)) else 0
-            by_shape = not nodes.distribution.located
-            yield _Prior(nodes.variable.name, free.slots[None, part.slots], [centre], [[tightness]], by_shape)
+            factors = {
+                factor: found
+                for factor in joint.factors
+                if factor.origin is nodes
+                and len(found := np.isin(factor.subjects, free.elements[part.slots]).nonzero()[0])
+            }
+            restated = _restated(nodes, parameters, tightness, load(free.slots[part.slots], REAL))
+            yield _Prior(nodes, free.slots[None, part.slots], [centre], [[tightness]], factors, restated)
+
+
+def _restated(nodes: Nodes, parameters: list[Expr], precision: Expr, coordinate: Expr) -> Callable[[Expr], Expr] | None:
+    entry = nodes.distribution
+
+    def log_density(at: list[Expr], u: Expr) -> Expr:
+        law = entry.law(*at)
+        transform = scalar_transform(*support(law))
+        found = law.log_density(transform.value(u)) + transform.log_jacobian(u) if transform else law.log_density(u)
+        return found + ops.wall(law.valid)
+
+    def by_shape(deviation: Expr) -> Expr:
+        normal = 0.5 * log(precision) - 0.5 * precision * square(deviation) - ops.HALF_LOG_TWO_PI
+        return ops.where(precision > _NORMAL_SHAPE, normal, log_density(parameters, coordinate))
+
+    if nodes.truncation.ends or nodes.censoring.ends or entry.located != entry.shifts:
+        return None
+    return partial(log_density, [literal(0), *parameters[1:]]) if entry.located else by_shape
 
 
 def _effects(joint: Joint, prior: _Prior, view: View, weight: Expr) -> Effects:
@@ -276,32 +314,44 @@ def _effects(joint: Joint, prior: _Prior, view: View, weight: Expr) -> Effects:
     coordinates, watched, h_slots, b = new(size), new(size * (size + 2) + 1), new(size, size), new(size)
     finite, at_least_zero = Facts(finite=True), Facts(0, finite=True)
     h = [[weight * load(h_slots[i, j], at_least_zero if i == j else finite) for j in range(size)] for i in range(size)]
-    root, x = (
-        _Root(prior.precision, [[square(gain) * entry for entry in row] for row in h], ops.sqrt),
-        [load(slots, REAL) for slots in prior.slots],
+    root = _Root(prior.precision, [[square(gain) * entry for entry in row] for row in h], ops.sqrt)
+    seen = [gain * centre + offset for centre in prior.centre]
+    pull = [gain * (weight * load(b[i], finite) - _dot(h[i], seen)) for i in range(size)]
+    deviations = root.solve_transposed([y + load(v, REAL) for y, v in zip(root.solve(pull), coordinates, strict=True)])
+    definitions, found = [], []
+    for slots, centre, deviation in zip(prior.slots, prior.centre, deviations, strict=True):
+        definitions.append(Definition(slots, centre + deviation))
+        # While x is what the coordinates give, they know it to more digits than it has.
+        x = load(slots, REAL)
+        found.append(ops.where(abs(x - centre - deviation) <= 1e-15 * abs(x), deviation, x - centre))
+    described = [
+        *[gain * part for part in found],
+        *seen,
+        *[entry / square(gain) for row in prior.precision for entry in row],
+    ]
+    writes = zip((*watched, *coordinates), [*described, weight, *root.standardised(found, pull)], strict=True)
+    own = prior.restated(deviations[0]) if prior.restated else ops.wall(prior.is_resolved())
+    return Effects(
+        name=prior.nodes.variable.name,
+        replaced=prior.slots,
+        coordinates=coordinates,
+        watched=watched,
+        h=h_slots,
+        b=b,
+        definitions=definitions,
+        log_density=own - 0.5 * total(map(log, root.pivots)),
+        restates=prior.factors if prior.restated else {},
+        description=Statement(count, [Write(load(slots), value) for slots, value in writes]),
+        resolved=prior.is_resolved(margin=1e4),
     )
-    pull = [
-        _dot(prior.precision[i], prior.centre) + gain * (weight * load(b[i], finite) - h[i][0] * offset)
-        for i in range(size)
-    ]
-    values = root.solve_transposed([y + load(v, REAL) for y, v in zip(root.solve(pull), coordinates, strict=True)])
-    described = [gain * part + offset for part in (*x, *prior.centre)] + [
-        entry / square(gain) for row in prior.precision for entry in row
-    ]
-    writes = zip((*watched, *coordinates), [*described, weight, *root.standardised(x, pull)], strict=True)
-    definitions = [Definition(slots, value) for slots, value in zip(prior.slots, values, strict=True)]
-    log_jacobian = -0.5 * total(map(log, root.pivots)) + ops.wall(prior.is_resolved())
-    description = Statement(count, [Write(load(slots), value) for slots, value in writes])
-    parts = (coordinates, watched, h_slots, b, definitions, log_jacobian, description)
-    return Effects(prior.name, prior.slots, *parts, prior.barrier())
 
 
 def _unpacked(effects: Effects, watched: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """x, precision times centre, the precision and the data's precision, each ending in (draw, effect)."""
+    """x - centre, the centre, the precision and the data's precision, each ending in (draw, effect)."""
     size = len(effects.b)
     rows = watched.reshape(len(watched), size * (size + 2) + 1, -1).swapaxes(0, 1)
     precision = rows[2 * size : -1].reshape(size, size, *rows.shape[1:])
-    return rows[:size], (precision * rows[size : 2 * size]).sum(axis=1), precision, rows[-1]
+    return rows[:size], rows[size : 2 * size], precision, rows[-1]
 
 
 def measured_h(effects: Effects, values: np.ndarray, curvature: np.ndarray) -> np.ndarray:
@@ -313,19 +363,27 @@ def measured_h(effects: Effects, values: np.ndarray, curvature: np.ndarray) -> n
         sizes, axes = np.linalg.eigh(root @ (curvature.T + curvature.T.mT) / 2 @ root.mT - precision)
     except np.linalg.LinAlgError:
         return values[effects.h]
-    return np.nan_to_num((axes * np.maximum(sizes, 0)[:, None] @ axes.mT).T / weight, posinf=0, neginf=0)
+    h = np.nan_to_num((axes * np.maximum(sizes, 0)[:, None] @ axes.mT).T / weight, posinf=0, neginf=0)
+    noise = _MEASURABLE * np.trace(precision.T)
+    return np.where(
+        (abs(sizes).max(axis=1) < noise) & (np.trace(weight * values[effects.h]) < noise), values[effects.h], h
+    )
 
 
 def _fit(
-    x: np.ndarray, pull: np.ndarray, precision: np.ndarray, weight: np.ndarray, h: np.ndarray
+    deviation: np.ndarray, centre: np.ndarray, precision: np.ndarray, weight: np.ndarray, h: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """The b that centres the coordinates, and how well a constant normal law then describes them."""
-    root = _Root(precision, weight * h[:, :, None], np.sqrt)
+    root, push = _Root(precision, weight * h[:, :, None], np.sqrt), _push(centre, weight, h)
     covariance = np.array([root.solve_transposed(root.solve(unit)) for unit in np.eye(len(h))])
-    rest = x - (covariance * pull).sum(axis=1)
+    rest = deviation + (covariance * push).sum(axis=1)
     b = np.linalg.solve((weight**2 * covariance).sum(axis=2).T, (weight * rest).sum(axis=1).T[..., None])[..., 0].T
-    v = np.array(root.standardised(x, pull + weight * b[:, None]))
+    v = np.array(root.standardised(deviation, weight * b[:, None] - push))
     return np.log(root.pivots).mean(axis=1).sum() - np.log((v**2).mean(axis=1) + 1e-300).sum(), b
+
+
+def _push(centre: np.ndarray, weight: np.ndarray, h: np.ndarray) -> np.ndarray:
+    return weight * (h[:, :, None] * centre).sum(axis=1)
 
 
 def retune(effects: Effects, values: np.ndarray, watched: np.ndarray, h: np.ndarray, search: bool) -> np.ndarray:
@@ -343,6 +401,8 @@ def retune(effects: Effects, values: np.ndarray, watched: np.ndarray, h: np.ndar
                 continue
             if score > best and np.isfinite(b).all():
                 best, values[effects.h], values[effects.b] = score, damping * h, b
-        x, pull, precision, weight = _unpacked(effects, watched)
+        deviation, centre, precision, weight = _unpacked(effects, watched)
         root = _Root(precision, weight * values[effects.h][:, :, None], np.sqrt)
-        return np.hstack(root.standardised(x, pull + weight * values[effects.b][:, None]))
+        return np.hstack(
+            root.standardised(deviation, weight * values[effects.b][:, None] - _push(centre, weight, values[effects.h]))
+        )

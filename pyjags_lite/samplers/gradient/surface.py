@@ -8,17 +8,22 @@ import numpy as np
 from pyjags_lite.native.memory import State
 from pyjags_lite.native.program import entry_point
 from pyjags_lite.native.records import Packed
-from pyjags_lite.samplers.gradient import ascent, target
+from pyjags_lite.samplers.gradient import target
+from pyjags_lite.samplers.gradient.ascent import Climber, Summit
+from pyjags_lite.samplers.gradient.landscape import Landscape
 from pyjags_lite.samplers.gradient.metric import Metric, diagonal
 from pyjags_lite.samplers.gradient.noncentring import Effects, measured_h, retune
 from pyjags_lite.samplers.gradient.warping import FIELDS, Warp
 
 BUDGET = 4_000_000  # numbers that tuning may hold at a time
-_PROBES = 64
+_PROBES, _MOST_EVALUATIONS = 64, 1000
 
 
 class Surface:
-    def __init__(self, packed: Packed[target.Plan], effects: list[Effects], state: State) -> None:
+    def __init__(
+        self, packed: Packed[target.Plan], landscape: Packed[Landscape], effects: list[Effects], state: State
+    ) -> None:
+        self._landscape = landscape
         self._packed, self._effects, self._state = packed, effects, state
         self._plan, self._values, self.tuning = packed.record, state.values, packed.record.tuning.of(state)
 
@@ -106,27 +111,39 @@ class Surface:
             positions[:, self._members(group).ravel()] = retune(group, self._values, part, measured, search)
         return positions
 
-    def fit_locally(self) -> None:
-        """Tune the effects and a diagonal metric to the curvature where the chain is."""
-        plan = self._plan
-        self.metric = diagonal(np.ones(plan.dimension))
+    def fit_effects(self) -> None:
+        """Tune the effects to the curvature where the chain is."""
+        self.metric = diagonal(np.ones(self._plan.dimension))
         if self._effects:
-            self.reparameterise(self.position[None], self._values[plan.watched][None], search=False)
-        position = self.position
-        slope = abs(np.nan_to_num(self.gradients(position[None])[0]))
-        steps = 1e-6 / np.sqrt(1 + slope) + 1e-9 * abs(position)
-        steps[: plan.counts] = 1
-        curvature = abs(self._curvatures(position, steps, np.arange(plan.dimension)[None])[0, 0])
-        # Where a slope is straight, curvature says nothing, and a move should gain about one unit.
-        self.metric = diagonal(1 / np.sqrt(curvature + np.minimum(slope, 1) ** 2 + 1e-2 / (1 + position**2)))
+            self.reparameterise(self.position[None], self._values[self._plan.watched][None], search=False)
+
+    def fit_locally(self) -> None:
+        """The same, and a diagonal metric."""
+        self.fit_effects()
+        position, counts = self.position, np.arange(self._plan.counts)
+        scale = self._summit(position, np.ones(len(position), bool), 0).scale
+        if len(counts):
+            scale[counts] = 1 / np.sqrt(
+                abs(self._curvatures(position, np.ones(len(position)), counts[None])[0, 0]) + 1e-6
+            )
+        self.metric = diagonal(scale)
 
     def climb(self, held: np.ndarray) -> bool:
-        """Move towards the bulk if the chain is far from it, leaving the ``held`` coordinates as they are."""
-        count, work = self._plan.dimension, ascent.new_ascent(self._plan.size)
-        work.position[:count], work.variance[:count] = self.position, self.metric.scale**2 * ~held
-        packed = Packed(work)
+        """Move towards the bulk if the chain is far from it, leaving the ``held`` coordinates as they are.
+
+        It stops well short of the mode, which is not where the mass is.
+        """
+        position = self.position
         with self._unchanged():
-            entry_point(ascent.climb, 2)(self._state.address, self._packed.address, packed.address)
-        if far := bool(work.gain[0] > 30 + 3 * count):
-            self.position = work.position[:count]
+            here = Climber(self._landscape, self._state).climb(position, self.metric.scale, ~held, 0 * position, 1, 0)
+        summit = self._summit(position, held, _MOST_EVALUATIONS)
+        if far := bool(summit.height - here.height > 30 + 3 * len(position)):
+            self.position = summit.position
         return far
+
+    def _summit(self, position: np.ndarray, held: np.ndarray, most: int) -> Summit:
+        probes = 1 + np.arange(len(position)) % max(2, min(_PROBES, BUDGET // self._plan.size))
+        probes[: self._plan.counts] = 0
+        with self._unchanged():
+            climber = Climber(self._landscape, self._state)
+            return climber.climb(position, self.metric.scale, ~held, probes, 0.1 + len(position) / 40, most)

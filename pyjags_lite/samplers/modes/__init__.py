@@ -1,0 +1,1 @@
+"""Finds the places where the posterior has mass, and moves chains between them."""

@@ -1,0 +1,90 @@
+"""Points to climb from, given the best place so far."""
+
+import itertools
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from pyjags_lite.graph.variables import Role
+from pyjags_lite.samplers.modes.bells import Bell
+from pyjags_lite.samplers.modes.terrain import Terrain
+
+_LADDER = np.r_[1.5 * np.arange(1, 17), 24 * 1.2 ** np.arange(1, 9)]  # steps of a log, out to where it overflows
+_PLATEAU = 2.0  # a log or a logit as wide as this has little hold on the data
+_MOST_LABELS, _SAMPLED = 8, 16
+
+
+class Candidates:
+    def __init__(self, terrain: Terrain, generator: np.random.Generator) -> None:
+        self._terrain, self._chart, self._generator = terrain, terrain.chart, generator
+
+    def mirrored(self, best: Bell) -> np.ndarray:
+        """With two labels exchanged in every variable that has as many, or with signs changed."""
+        position, found = best.summit.position, []
+        arrays: dict[str, np.ndarray] = {}  # the position of each element's coordinate, or -1
+        for free, positions in self._chart.positions.items():
+            variable = free.nodes.variable
+            table = arrays.setdefault(variable.name, np.full(variable.shape, -1))
+            table[np.unravel_index(free.elements - variable.first, variable.shape, order="F")] = positions
+        for count in sorted(
+            {length for table in arrays.values() for length in table.shape if 1 < length <= _MOST_LABELS}
+        ):
+            for pair in itertools.combinations(range(count), 2):
+                found.append(swapped := position.copy())
+                for table in (table for table in arrays.values() if count in table.shape):
+                    first, second = (table.take(label, table.shape.index(count)) for label in pair)
+                    both = (first >= 0) & (second >= 0)
+                    swapped[first[both]], swapped[second[both]] = position[second[both]], position[first[both]]
+                    if not both.all():  # the last weight of a simplex has no coordinate: its log odds turn about
+                        swapped[first[~both & (first >= 0)]] *= -1
+        wholes = [table[table >= 0] for table in arrays.values()]
+        for chosen in [*self._chart.leading[:, None], *[whole for whole in wholes if len(whole) > 1]]:
+            found.append(position * np.where(np.isin(np.arange(len(position)), chosen), -1, 1))
+        return np.where(self._chart.free, np.reshape(found, (-1, len(position))), position)
+
+    def past_plateaus(self, best: Bell) -> Iterator[tuple[np.ndarray, int]]:
+        """A coordinate that hardly matters here, moved to where it starts to: there may be a hill at the edge."""
+        chart, summit = self._chart, best.summit
+        spreads = np.linalg.norm(best.axes * best.widths.max(axis=0), axis=1)
+        for coordinate in chart.leading[chart.is_logarithmic[chart.leading] & (spreads > _PLATEAU / 1.5)]:
+            others = chart.free & (np.arange(len(chart.free)) != coordinate)
+            for sign in 1, -1:
+                rungs = np.tile(summit.position, (len(_LADDER), 1))
+                rungs[:, coordinate] += sign * _LADDER
+                heights, gradients = self._terrain.heights(rungs)
+                pulls = abs(gradients * summit.scale)[:, others].max(axis=1, initial=0) > 1
+                if (edge := pulls.argmax()) and np.isfinite(heights[edge]):
+                    yield from [(rung, coordinate) for rung in rungs[edge : edge + 3 : 2]]
+
+    def scattered(self, best: Bell) -> Iterator[np.ndarray]:
+        """Unit values, then draws over many orders of magnitude and from the data's own values."""
+        chart, generator, position = self._chart, self._generator, best.summit.position
+        count, is_unitless = len(chart.leading), np.asarray(chart.landscape.record.is_unitless)[chart.leading]
+        for share in itertools.cycle([1, 0.3, 0.6]):
+            values = generator.choice(self._data, count)
+            logs = np.log(abs(values)) * generator.choice([-2, -1, 1, 1], count)
+            normal, kind = generator.standard_normal(count), generator.integers(4, size=count)
+            drawn = np.where(
+                is_unitless,
+                np.choose(kind, [normal, 4 * normal, logs + normal, logs]),
+                np.choose(kind, [normal, normal / values, 2 * normal * position[chart.leading], values]),
+            )
+            moved = position.copy()
+            moved[chart.leading] = np.where(generator.random(count) < share, drawn, position[chart.leading])
+            lower, upper = np.clip(chart.limits, position[chart.keys] - 1000, position[chart.keys] + 1000)
+            moved[chart.keys] = generator.integers(lower, upper, endpoint=True)
+            yield moved
+
+    @cached_property
+    def _data(self) -> np.ndarray:
+        """As many values of each array, and twice as many of a response."""
+        graph, found = self._chart.plan.joint.graph, [np.ones(1)]
+        for variable in graph.variables:
+            if variable.in_data and variable.size:
+                picked = self._generator.integers(
+                    variable.size, size=_SAMPLED * (1 + (Role.OBSERVED in variable.roles[:99]))
+                )
+                found.append(graph.space.slots.image[variable.first + picked[: variable.size * 2]])
+        values = np.concatenate(found)
+        return values[np.isfinite(values) & (values != 0)]

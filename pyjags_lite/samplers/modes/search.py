@@ -1,0 +1,170 @@
+"""Climbs from many points, and weighs each place by its approximate mass, not its height (as Zhang et al. 2022 do).
+
+The work is bounded by a count of evaluations, so a seed repeats. What is found only chooses starts and proposals: the
+posterior does not rest on it.
+"""
+
+import heapq
+import itertools
+import math
+
+import numpy as np
+
+from pyjags_lite.samplers.gradient.ascent import Summit
+from pyjags_lite.samplers.modes.bells import Bell, fit_bell
+from pyjags_lite.samplers.modes.candidates import Candidates
+from pyjags_lite.samplers.modes.terrain import Terrain
+
+_EVALUATIONS, _NANOSECONDS = 500, 2e6  # a tenth of a warm-up, and what is too little to notice, as counted work
+_MOST_SCATTERED, _MOST_BELLS = 30, 100  # each takes some work in Python
+_LONG_CLIMB, _SHORT_CLIMB = 1500, 250
+_NEGLIGIBLE = math.log(1000)  # in log mass
+_DOUBT = 15.0  # how far the mass from the scales alone can be below the truth
+
+
+class Search:
+    def __init__(self, terrain: Terrain, generator: np.random.Generator) -> None:
+        self._terrain, self._chart, self._candidates = terrain, terrain.chart, Candidates(terrain, generator)
+        self._allowance = _EVALUATIONS + int(_NANOSECONDS / (200 + self._chart.landscape.record.gradient.work))
+        self._has_effects = len(self._chart.plain) < len(self._chart.free)
+        self.bells: list[Bell] = []
+        self.twins: list[tuple[Bell, Bell]] = []  # a bell that is kept, and its mirror image
+
+    @property
+    def best(self) -> Bell:
+        return max(self.bells, key=lambda bell: bell.log_mass)
+
+    def start_from(self, values: np.ndarray) -> Bell | None:
+        """The place that a chain's own start leads to."""
+        self._terrain.values = values
+        summit = self._terrain.settle(_LONG_CLIMB)
+        return self._add(summit) if math.isfinite(summit.height) else None
+
+    def explore(self) -> None:
+        """A far better place makes the candidates so far obsolete, and earns new ones."""
+        for _ in range(4):
+            before = self.best
+            self._explore_from(before)
+            if self.best.log_mass < before.log_mass + _NEGLIGIBLE:
+                break
+        self._follow_keys()
+        for bell in sorted(self.bells, key=lambda bell: -bell.log_mass)[: 1 if len(self._chart.keys) else 3]:
+            if bell.log_mass > self.best.log_mass - _NEGLIGIBLE / 2 and bell.summit.arrived:
+                self._follow_tails(bell)
+        least = self.best.log_mass - _NEGLIGIBLE
+        self.bells = sorted((b for b in self.bells if b.log_mass > least), key=lambda b: -b.log_mass)[:_MOST_BELLS]
+
+    def _explore_from(self, base: Bell) -> None:
+        terrain, scale, end = self._terrain, base.summit.scale, self._terrain.evaluations + self._allowance
+        terrain.values = base.values
+        mirrored = self._candidates.mirrored(base)
+        falls = base.summit.height - terrain.heights(mirrored)[0]
+        near = [mirrored[i] for i in np.argsort(falls) if falls[i] < 2 * _DOUBT + 0.2 * np.median(falls)]
+        scattered = itertools.islice(self._candidates.scattered(base), _MOST_SCATTERED)
+        edges = self._candidates.past_plateaus(base)
+        for position in itertools.chain(
+            (terrain.climb(position, scale, _SHORT_CLIMB, coordinate).position for position, coordinate in edges),
+            (position for position in near if not self._known(position)),
+            scattered,
+        ):
+            self._consider(terrain.climb(position, scale, _SHORT_CLIMB), base)
+            if terrain.evaluations > end or self.best.log_mass > base.log_mass + _NEGLIGIBLE:
+                break
+
+    def _known(self, position: np.ndarray) -> Bell | None:
+        every = [*self.bells, *[twin for _, twin in self.twins]]
+        return next((bell for bell in every if bell.covers(self._chart, position)), None)
+
+    def _rough_mass(self, summit: Summit) -> float:
+        return summit.height + np.log(summit.scale[self._chart.free]).sum()
+
+    def _consider(self, summit: Summit, base: Bell, beside: bool = False) -> Bell | None:
+        """``summit`` has the coordinates of ``base``, whose values the state is left with."""
+        terrain, known = self._terrain, self._known(summit.position) if math.isfinite(summit.height) else None
+        is_higher = summit.height > base.summit.height + 2
+        if not self._rough_mass(summit) > self._rough_mass(self.best.summit) - _DOUBT and not is_higher:
+            return None
+        if not (summit.arrived or is_higher) or (known and not (known is base and is_higher)):
+            return known
+        between = base.summit.position + np.outer([0.25, 0.5, 0.75], summit.position - base.summit.position)
+        between[:, self._chart.keys] = np.rint(between[:, self._chart.keys])
+        beside = beside or terrain.heights(between)[0].min() > min(summit.height, base.summit.height) - 2
+        if not summit.arrived or (self._has_effects and not beside):
+            terrain.position = summit.position
+            summit = terrain.settle(_LONG_CLIMB)
+        bell = self._add(summit, base.mode if beside or self._chart.is_rough else None)
+        terrain.values = base.values
+        return bell
+
+    def _add(self, summit: Summit, mode: int | None = None) -> Bell:
+        known = self._known(summit.position)
+        if known and self._rough_mass(summit) < self._rough_mass(known.summit) + 1:
+            return known
+        bell = fit_bell(self._terrain, summit)
+        if known in self.bells:
+            self.bells.remove(known)
+        elif mode is None and (original := next((other for other in self.bells if self._mirrors(other, bell)), None)):
+            self.twins.append((original, bell))
+            return bell
+        bell.mode = known.mode if known else 1 + max((b.mode for b in self.bells), default=-1) if mode is None else mode
+        self.bells.append(bell)
+        return bell
+
+    def _mirrors(self, first: Bell, second: Bell) -> bool:
+        """As high and as heavy, with several coordinates changed. One alone is a root of either sign, and is no label."""
+        gaps = abs(first.summit.position - second.summit.position) / first.summit.scale
+        slack = 0.1 + len(gaps) / 200
+        is_alike = abs(first.summit.height - second.summit.height) < slack and abs(first.log_mass - second.log_mass) < 1
+        return is_alike and np.count_nonzero(gaps[: len(self._chart.plain)] > 1) > 1
+
+    def _follow_keys(self) -> None:
+        """Try the values next to those that have mass, and the extremes, where part of the model may drop out."""
+        chart, terrain, end = self._chart, self._terrain, self._terrain.evaluations + 5 * self._allowance
+        seen = {tuple(bell.summit.position[chart.keys]) for bell in self.bells}
+        order, waiting = itertools.count(), list[tuple[float, int, Bell]]()
+        for bell in self.bells if len(chart.keys) else ():
+            heapq.heappush(waiting, (-bell.log_mass, next(order), bell))
+        while waiting and terrain.evaluations < end and len(self.bells) < 2 * _MOST_BELLS:
+            base = heapq.heappop(waiting)[2]
+            terrain.values = base.values
+            for key, (lower, upper) in zip(chart.keys, chart.limits.T, strict=True):
+                here = base.summit.position[key]
+                for value in [here - 1, here + 1, *[lower, upper] * (base is self.best)]:
+                    position = base.summit.position.copy()
+                    position[key] = value
+                    if lower <= value <= upper and math.isfinite(value) and tuple(position[chart.keys]) not in seen:
+                        seen.add(tuple(position[chart.keys]))
+                        found = self._consider(
+                            terrain.climb(position, base.summit.scale, _SHORT_CLIMB), base, beside=True
+                        )
+                        if found and found.log_mass > self.best.log_mass - _NEGLIGIBLE:
+                            heapq.heappush(waiting, (-found.log_mass, next(order), found))
+
+    def _follow_tails(self, bell: Bell) -> None:
+        """Lay bells of growing width along a coordinate whose density levels off, far below the top."""
+        chart, terrain, summit = self._chart, self._terrain, bell.summit
+        terrain.values, count = bell.values, len(chart.leading)
+        spread = bell.axes @ bell.axes.T
+        lines = np.zeros((2 * count, len(summit.position)))  # one sd of a coordinate, with the others' regression on it
+        lines[:, chart.leading] = np.vstack([-spread, spread]) / np.tile(np.sqrt(np.diag(spread)), 2)[:, None]
+        alone = np.where(np.arange(len(summit.position)) == np.tile(chart.leading, 2)[:, None], lines, 0)
+        # A normal density falls by 200 and 800 at these distances, and an exponential tail by as many units.
+        near, far = (terrain.heights(summit.position + 2 * lines + (t - 2) * alone)[0] for t in (20, 40))
+        for line in np.flatnonzero((near > summit.height - 100 - len(summit.position)) & (far > near - 12)):
+            self._lay_slabs(bell, chart.leading[line % count], summit.position + 2 * lines[line], alone[line].sum())
+
+    def _lay_slabs(self, bell: Bell, coordinate: int, position: np.ndarray, sd: float) -> None:
+        """The first is four sds out. Paths reach that far themselves, so it is kept only if a later one has mass."""
+        summits, top = [], self._rough_mass(self.best.summit)
+        for distance in 4 * sd * 2.5 ** np.arange(8):
+            position[coordinate] = bell.summit.position[coordinate] + distance
+            found = self._terrain.climb(position, bell.summit.scale, _SHORT_CLIMB, coordinate)
+            found.scale[coordinate], position = abs(distance) / 2.5, found.position.copy()
+            if not self._rough_mass(found) > top - _DOUBT:
+                break
+            summits.append(found)
+        is_new = [not any(other.covers(self._chart, found.position, 2) for other in self.bells) for found in summits]
+        if any(new and self._rough_mass(found) > top - _NEGLIGIBLE - 2 for found, new in zip(summits[1:], is_new[1:], strict=True)):
+            for found in itertools.compress(summits, is_new):
+                self.bells.append(slab := fit_bell(self._terrain, found, coordinate))
+                slab.mode = bell.mode
