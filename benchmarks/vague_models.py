@@ -122,7 +122,13 @@ def local_level(g: np.random.Generator) -> Simulated:
 @kind("""knot ~ dcat(rep(1, 24))  top ~ dnorm(0, 1e-4)  for (j in 1:2) { slope[j] ~ dnorm(0, 0.01) }  sd ~ dunif(0, 30)
     for (i in 1:24) { y[i] ~ dnorm(top + slope[1 + (i > knot)] * (i - knot), pow(sd, -2)) }""")
 def broken_line(g: np.random.Generator) -> Simulated:
-    knot, top, slope, sd, i = g.integers(1, 25), g.normal(0, 100), g.normal(0, 10, 2), g.uniform(0, 30), np.arange(1, 25)
+    knot, top, slope, sd, i = (
+        g.integers(1, 25),
+        g.normal(0, 100),
+        g.normal(0, 10, 2),
+        g.uniform(0, 30),
+        np.arange(1, 25),
+    )
     return {"knot": knot, "top": top, "sd": sd}, {"y": g.normal(top + slope[(i > knot) * 1] * (i - knot), sd)}
 
 

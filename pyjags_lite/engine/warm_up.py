@@ -43,7 +43,12 @@ def warm_up(chains: Chains, iterations: int) -> None:
                 _tune(chains, _FROM_AFAR if length >= FEWEST_FOR_GRADIENTS else _STEPS_ONLY, length, progress)
             if Planning.GIBBS_BESIDE not in chains.planned:
                 _add_gibbs_if_needed(chains, length // 2, progress)
-            if first and getattr(chains, "places", None) and (len(chains.places.bells) > 1 or chains.places.bells[0].is_lopsided) and not chains.wide_counts:
+            if (
+                first
+                and getattr(chains, "places", None)
+                and (len(chains.places.bells) > 1 or chains.places.bells[0].is_lopsided)
+                and not chains.wide_counts
+            ):
                 from dataclasses import replace
 
                 from pyjags_lite.samplers.modes import hops

@@ -239,7 +239,9 @@ class Hamiltonian(Update):
         unwarp_gradients(surface.warps, draws, gradients)
         surface.warps = NO_WARPS
         if self.effects:
-            draws = surface.reparameterise(draws, records[:, 2 * plan.size : -1], search=phase is not Phase.APPROACH)
+            draws = surface.reparameterise(
+                draws, gradients, records[:, 2 * plan.size : -1], search=phase is not Phase.APPROACH
+            )
             gradients = surface.gradients(draws)
         usable = np.isfinite(draws).all(axis=1) & np.isfinite(gradients).all(axis=1)
         if usable.sum() < 3:

@@ -38,7 +38,8 @@ from pyjags_lite.samplers.summed import Summed
 from pyjags_lite.symbolic import INF, Expr, Facts, as_expr, literal, load, ops, take, total
 from pyjags_lite.symbolic.ops import log, square
 
-_DAMPINGS = (0.02, 0.15, 0.5, 1)
+_DAMPINGS, _CLEARLY = (1, 0.5, 0.15, 0.02), 0.01  # each must beat the one before by this score for an effect
+_LONGEST_STEP = 4.0  # in sds: further than this, a likelihood is seldom normal
 _NORMAL_SHAPE = 1e9  # beyond it, a normal density is nearer to a gamma or beta one than its own rounded formula is
 _MOST_SHAPE, _MOST_SPREADS = 1e13, 1e14  # for a prior that is not restated: summed over a group; from centre to zero
 _MEASURABLE = 1e-6  # the least share of an effect's precision that a difference of gradients can find
@@ -354,8 +355,15 @@ def _unpacked(effects: Effects, watched: np.ndarray) -> tuple[np.ndarray, np.nda
     return rows[:size], rows[size : 2 * size], precision, rows[-1]
 
 
-def measured_h(effects: Effects, values: np.ndarray, curvature: np.ndarray) -> np.ndarray:
-    """From minus the Hessian in the coordinates, what all but the prior adds to the precision of x."""
+def widest_draw(effects: Effects, watched: np.ndarray) -> int:
+    return int(np.log(_unpacked(effects, watched)[2][0, 0]).mean(axis=1).argmin())
+
+
+def measured_h(effects: Effects, values: np.ndarray, curvature: np.ndarray) -> np.ndarray | None:
+    """From minus the Hessian in the coordinates, what all but the prior adds to the precision of x.
+
+    None where the spread is so small that this is lost in rounding.
+    """
     _, _, precision, weight = _unpacked(effects, values[effects.watched.ravel()][None])
     precision = precision[:, :, 0].T
     try:
@@ -363,20 +371,27 @@ def measured_h(effects: Effects, values: np.ndarray, curvature: np.ndarray) -> n
         sizes, axes = np.linalg.eigh(root @ (curvature.T + curvature.T.mT) / 2 @ root.mT - precision)
     except np.linalg.LinAlgError:
         return values[effects.h]
-    h = np.nan_to_num((axes * np.maximum(sizes, 0)[:, None] @ axes.mT).T / weight, posinf=0, neginf=0)
-    noise = _MEASURABLE * np.trace(precision.T)
-    return np.where(
-        (abs(sizes).max(axis=1) < noise) & (np.trace(weight * values[effects.h]) < noise), values[effects.h], h
-    )
+    if (abs(sizes).max(axis=1) < _MEASURABLE * np.trace(precision.T)).all():
+        return None
+    return np.nan_to_num((axes * np.maximum(sizes, 0)[:, None] @ axes.mT).T / weight, posinf=0, neginf=0)
 
 
-def _fit(
-    deviation: np.ndarray, centre: np.ndarray, precision: np.ndarray, weight: np.ndarray, h: np.ndarray
-) -> tuple[float, np.ndarray]:
+def _to_conditional_mean(
+    some: tuple[np.ndarray, ...], slopes: np.ndarray, old: np.ndarray, h: np.ndarray
+) -> np.ndarray:
+    """Newton's step from each draw of x. It averages zero, and cancels most of the draws' noise."""
+    _, _, precision, weight = some
+    before, root = (_Root(precision, weight * part[:, :, None], np.sqrt) for part in (old, h))
+    in_x = [slope / before.spread[i] + _dot(before.below[i], slopes[:i]) for i, slope in enumerate(slopes)]
+    return np.nan_to_num(root.solve_transposed(np.clip(root.solve(in_x), -_LONGEST_STEP, _LONGEST_STEP)))
+
+
+def _fit(some: tuple[np.ndarray, ...], steps: np.ndarray, h: np.ndarray) -> tuple[float, np.ndarray]:
     """The b that centres the coordinates, and how well a constant normal law then describes them."""
+    deviation, centre, precision, weight = some
     root, push = _Root(precision, weight * h[:, :, None], np.sqrt), _push(centre, weight, h)
     covariance = np.array([root.solve_transposed(root.solve(unit)) for unit in np.eye(len(h))])
-    rest = deviation + (covariance * push).sum(axis=1)
+    rest = deviation + steps + (covariance * push).sum(axis=1)
     b = np.linalg.solve((weight**2 * covariance).sum(axis=2).T, (weight * rest).sum(axis=1).T[..., None])[..., 0].T
     v = np.array(root.standardised(deviation, weight * b[:, None] - push))
     return np.log(root.pivots).mean(axis=1).sum() - np.log((v**2).mean(axis=1) + 1e-300).sum(), b
@@ -386,20 +401,24 @@ def _push(centre: np.ndarray, weight: np.ndarray, h: np.ndarray) -> np.ndarray:
     return weight * (h[:, :, None] * centre).sum(axis=1)
 
 
-def retune(effects: Effects, values: np.ndarray, watched: np.ndarray, h: np.ndarray, search: bool) -> np.ndarray:
-    """Choose h and b from draws of the watched slots, and return those draws' new coordinates.
+def retune(
+    effects: Effects, values: np.ndarray, watched: np.ndarray, slopes: np.ndarray, h: np.ndarray, search: bool
+) -> np.ndarray:
+    """Choose h and b from draws of the watched slots and their gradients, and return the draws' new coordinates.
 
     The measured h overstates what is known of effects that can trade off against one another, so it is scaled by
     whichever factor makes the new coordinates most nearly independent of the precision.
     """
-    best, some = -np.inf, _unpacked(effects, watched[:: 1 + len(watched) // _DRAWS_TO_TUNE])
+    every = 1 + len(watched) // _DRAWS_TO_TUNE
+    best, some = -np.inf, _unpacked(effects, watched[::every])
     with np.errstate(all="ignore"):
+        steps = _to_conditional_mean(some, slopes[::every].swapaxes(0, 1), values[effects.h], h)
         for damping in _DAMPINGS if search else (1,):
             try:
-                score, b = _fit(*some, damping * h)
+                score, b = _fit(some, steps, damping * h)
             except np.linalg.LinAlgError:
                 continue
-            if score > best and np.isfinite(b).all():
+            if score > best + _CLEARLY * b.size and np.isfinite(b).all():
                 best, values[effects.h], values[effects.b] = score, damping * h, b
         deviation, centre, precision, weight = _unpacked(effects, watched)
         root = _Root(precision, weight * values[effects.h][:, :, None], np.sqrt)

@@ -12,7 +12,7 @@ from pyjags_lite.samplers.gradient import target
 from pyjags_lite.samplers.gradient.ascent import Climber, Summit
 from pyjags_lite.samplers.gradient.landscape import Landscape
 from pyjags_lite.samplers.gradient.metric import Metric, diagonal
-from pyjags_lite.samplers.gradient.noncentring import Effects, measured_h, retune
+from pyjags_lite.samplers.gradient.noncentring import Effects, measured_h, retune, widest_draw
 from pyjags_lite.samplers.gradient.warping import FIELDS, Warp
 
 BUDGET = 4_000_000  # numbers that tuning may hold at a time
@@ -98,24 +98,34 @@ class Surface:
         first = group.coordinates[0, 0]
         return group.coordinates - first + (self._plan.coordinates == first).argmax()
 
-    def reparameterise(self, positions: np.ndarray, watched: np.ndarray, search: bool) -> np.ndarray:
+    def reparameterise(
+        self, positions: np.ndarray, slopes: np.ndarray, watched: np.ndarray, search: bool
+    ) -> np.ndarray:
         """Retune each group of effects from some draws, and return those in the new coordinates."""
-        current, steps, positions = self.position, 1e-4 * self.metric.scale, positions.copy()
-        with self._unchanged():  # a central point speaks for the posterior better than the last draw
-            self.position = centre = np.median(positions, axis=0) if search else current
-            found = [
-                measured_h(g, self._values, self._curvatures(centre, steps, self._members(g))) for g in self._effects
-            ]
-        parts = np.split(watched, np.cumsum([group.watched.size for group in self._effects]), axis=1)
-        for group, measured, part in zip(self._effects, found, parts, strict=False):
-            positions[:, self._members(group).ravel()] = retune(group, self._values, part, measured, search)
+        steps, positions = 1e-4 * self.metric.scale, positions.copy()
+        parts = np.split(watched, np.cumsum([group.watched.size for group in self._effects])[:-1], axis=1)
+        centre = np.median(positions, axis=0) if search else positions[-1]  # which speaks best for the posterior
+
+        def measure(group: Effects, position: np.ndarray) -> np.ndarray | None:
+            self.position = position
+            return measured_h(group, self._values, self._curvatures(position, steps, self._members(group)))
+
+        with self._unchanged():
+            found = [measure(group, centre) for group in self._effects]
+            for number, (group, part) in enumerate(zip(self._effects, parts, strict=True)):
+                if found[number] is None and search:
+                    found[number] = measure(group, positions[widest_draw(group, part)])
+        for group, h, part in zip(self._effects, found, parts, strict=True):
+            members, h = self._members(group), self._values[group.h] if h is None else h
+            positions[:, members.ravel()] = retune(group, self._values, part, slopes[:, members], h, search)
         return positions
 
     def fit_effects(self) -> None:
         """Tune the effects to the curvature where the chain is."""
         self.metric = diagonal(np.ones(self._plan.dimension))
         if self._effects:
-            self.reparameterise(self.position[None], self._values[self._plan.watched][None], search=False)
+            here = self.position[None]
+            self.reparameterise(here, self.gradients(here), self._values[self._plan.watched][None], search=False)
 
     def fit_locally(self) -> None:
         """The same, and a diagonal metric."""

@@ -164,7 +164,10 @@ class Search:
                 break
             summits.append(found)
         is_new = [not any(other.covers(self._chart, found.position, 2) for other in self.bells) for found in summits]
-        if any(new and self._rough_mass(found) > top - _NEGLIGIBLE - 2 for found, new in zip(summits[1:], is_new[1:], strict=True)):
+        if any(
+            new and self._rough_mass(found) > top - _NEGLIGIBLE - 2
+            for found, new in zip(summits[1:], is_new[1:], strict=True)
+        ):
             for found in itertools.compress(summits, is_new):
                 self.bells.append(slab := fit_bell(self._terrain, found, coordinate))
                 slab.mode = bell.mode
