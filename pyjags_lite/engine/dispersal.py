@@ -26,35 +26,28 @@ def disperse(plan: Plan, states: list[State]) -> Places | None:
         return None
     for state in states:
         state.grow()
-    terrains = [Terrain(chart, state) for state in states]
     generators = [np.random.default_rng(int(state.words[CHAIN_KEY]) % 2**64) for state in states]
-    starts, search = [terrain.values for terrain in terrains], Search(terrains[0], generators[0])
-    try:
-        own = [
-            search.start_from(start) if chain == 0 or state.values[HAS_INITS] else None
-            for chain, (state, start) in enumerate(zip(states, starts, strict=True))
-        ]
-        if not search.bells:
-            return None
-        search.explore()
-    finally:
-        terrains[0].values = starts[0]
+    search = Search(Terrain(chart, State(plan.joint.graph.space.slots)), generators[0])
+    own = [search.start_from(state) if state is states[0] or state.values[HAS_INITS] else None for state in states]
+    if not search.bells:
+        return None
+    search.explore()
     bells = search.bells
     shares = np.exp(np.array([bell.log_mass for bell in bells]) - bells[0].log_mass)
     shares /= shares.sum()
     dealt, lost = np.searchsorted(shares.cumsum(), (np.arange(len(states)) + 0.5) / len(states)), []
-    for chain, (terrain, bell) in enumerate(zip(terrains, own, strict=True)):
-        if terrain.state.values[HAS_INITS]:
-            if bell and bell.log_mass > bells[0].log_mass - _FAR_WORSE - len(chart.free) / 10:
-                continue
+    for chain, (state, bell) in enumerate(zip(states, own, strict=True)):
+        if state.values[HAS_INITS] and not (bell and bell.log_mass > bells[0].log_mass - _FAR_WORSE - len(chart.free) / 10):
             lost.append(chain + 1)
-        _start_in(terrain, bells[dealt[chain]], generators[chain])
+        if not (bell and state.values[HAS_INITS]) or chain + 1 in lost:
+            bell = bells[dealt[chain]]
+        _start_in(Terrain(chart, state), bell, generators[chain])
     import os
 
     if os.environ.get("DEBUG"):
         print(
             "evals",
-            terrains[0].evaluations,
+            search._terrain.evaluations,
             "dim",
             len(chart.free),
             len(chart.leading),
@@ -84,3 +77,6 @@ def _start_in(terrain: Terrain, bell: Bell, generator: np.random.Generator) -> N
     is_typical = terrain.heights(draws)[0] > bell.summit.height - 10 - draws.shape[1]
     terrain.position = draws[is_typical.argmax()]
     terrain.redraw()
+    hamiltonian = terrain.chart.plan.hamiltonian
+    if hamiltonian and hamiltonian.moves and bell.summit.arrived and not hamiltonian.held.any():
+        hamiltonian.begin_with(terrain.state, bell.summit.scale[-len(hamiltonian.held) :])

@@ -17,7 +17,7 @@ from pyjags_lite.native.memory import State
 from pyjags_lite.native.records import Packed, Table
 from pyjags_lite.samplers.gradient import paths
 from pyjags_lite.samplers.gradient.landscape import Landscape, build_landscape
-from pyjags_lite.samplers.gradient.metric import estimate_metric
+from pyjags_lite.samplers.gradient.metric import diagonal, estimate_metric
 from pyjags_lite.samplers.gradient.noncentring import Effects, find_effects, keeps_a_funnel
 from pyjags_lite.samplers.gradient.surface import BUDGET, Surface
 from pyjags_lite.samplers.gradient.target import InverseMass, Plan, Tuning
@@ -29,7 +29,7 @@ from pyjags_lite.symbolic.derivative import reads_state
 
 METHOD = "Hamiltonian"
 _MAX_RANK = 48  # of the metric's correction; a whole number of blocks
-_MOST_RECORDED = 300
+_MOST_RECORDED, _FIRST_STEP = 300, 0.3
 _MOST_DIVERGENT, _MOST_LEAPFROGS = 0.02, 40  # for each iteration; past either, Gibbs moves are added
 _FINEST = 27
 _MOST_RESPONSES = 64  # each takes a pass over the graph
@@ -205,8 +205,14 @@ class Hamiltonian(Update):
         tuning.mean_log_step = tuning.anchor = math.log(tuning.step)
         self.forget(state)
 
+    def begin_with(self, state: State, scale: np.ndarray) -> None:
+        """For a chain that is in the bulk already."""
+        surface = self.surface(state)
+        surface.tuning.step, surface.metric = _FIRST_STEP, diagonal(scale)
+        self.forget(state)
+
     def _approach(self, surface: Surface) -> None:
-        surface.tuning.step, surface.warps = 0.3, NO_WARPS
+        surface.tuning.step, surface.warps = _FIRST_STEP, NO_WARPS
         if self.plan.record.dimension:
             surface.fit_locally()
             for _ in range(3):

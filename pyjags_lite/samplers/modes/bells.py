@@ -61,7 +61,7 @@ def fit_bell(terrain: Terrain, summit: Summit, slab: int = -1) -> Bell:
     others = np.setdiff1d(chart.free.nonzero()[0], leading, assume_unique=True)
     volume = np.log(np.diag(axes) * widths.mean(axis=0)).sum() + np.log(summit.scale[others]).sum()
     terrain.position = position
-    return Bell(summit, axes, widths, summit.height + volume, terrain.values)
+    return Bell(summit, axes, widths, float(np.nan_to_num(summit.height + volume, nan=-np.inf, posinf=-np.inf, neginf=-np.inf)), terrain.values)
 
 
 def _widths(terrain: Terrain, summit: Summit, axes: np.ndarray) -> np.ndarray:

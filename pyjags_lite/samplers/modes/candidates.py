@@ -12,7 +12,7 @@ from pyjags_lite.samplers.modes.terrain import Terrain
 
 _LADDER = np.r_[1.5 * np.arange(1, 17), 24 * 1.2 ** np.arange(1, 9)]  # steps of a log, out to where it overflows
 _PLATEAU = 2.0  # a log or a logit as wide as this has little hold on the data
-_MOST_LABELS, _SAMPLED = 8, 16
+_MOST_LABELS, _SAMPLED, _FARTHEST_KEY = 8, 16, 1000
 
 
 class Candidates:
@@ -40,7 +40,8 @@ class Candidates:
                         swapped[first[~both & (first >= 0)]] *= -1
         wholes = [table[table >= 0] for table in arrays.values()]
         for chosen in [*self._chart.leading[:, None], *[whole for whole in wholes if len(whole) > 1]]:
-            found.append(position * np.where(np.isin(np.arange(len(position)), chosen), -1, 1))
+            found.append(flipped := position.copy())
+            flipped[chosen] *= -1
         return np.where(self._chart.free, np.reshape(found, (-1, len(position))), position)
 
     def past_plateaus(self, best: Bell) -> Iterator[tuple[np.ndarray, int]]:
@@ -57,24 +58,23 @@ class Candidates:
                 if (edge := pulls.argmax()) and np.isfinite(heights[edge]):
                     yield from [(rung, coordinate) for rung in rungs[edge : edge + 3 : 2]]
 
-    def scattered(self, best: Bell) -> Iterator[np.ndarray]:
-        """Unit values, then draws over many orders of magnitude and from the data's own values."""
-        chart, generator, position = self._chart, self._generator, best.summit.position
-        count, is_unitless = len(chart.leading), np.asarray(chart.landscape.record.is_unitless)[chart.leading]
-        for share in itertools.cycle([1, 0.3, 0.6]):
-            values = generator.choice(self._data, count)
-            logs = np.log(abs(values)) * generator.choice([-2, -1, 1, 1], count)
-            normal, kind = generator.standard_normal(count), generator.integers(4, size=count)
-            drawn = np.where(
-                is_unitless,
-                np.choose(kind, [normal, 4 * normal, logs + normal, logs]),
-                np.choose(kind, [normal, normal / values, 2 * normal * position[chart.leading], values]),
-            )
-            moved = position.copy()
-            moved[chart.leading] = np.where(generator.random(count) < share, drawn, position[chart.leading])
-            lower, upper = np.clip(chart.limits, position[chart.keys] - 1000, position[chart.keys] + 1000)
-            moved[chart.keys] = generator.integers(lower, upper, endpoint=True)
-            yield moved
+    def scattered(self, best: Bell, count: int) -> np.ndarray:
+        """Some or all of the leading coordinates near 0, at any order of magnitude, or at the data's own values."""
+        chart, generator, moved = self._chart, self._generator, np.tile(best.summit.position, (count, 1))
+        here, shape = moved[:, chart.leading], (count, len(chart.leading))
+        values = generator.choice(self._data, shape)
+        logs = np.log(abs(values)) * generator.choice([-2, -1, 1, 1], shape)
+        normal, kind = generator.standard_normal(shape), generator.integers(4, size=shape)
+        drawn = np.where(
+            chart.landscape.record.is_unitless[chart.leading],
+            np.choose(kind, [normal, 4 * normal, logs + normal, logs]),
+            np.choose(kind, [normal, normal / values, 2 * normal * here, values]),
+        )
+        shares = np.resize([1, 0.3, 0.6], (count, 1))
+        moved[:, chart.leading] = np.where(generator.random(shape) < shares, drawn, here)
+        lower, upper = np.clip(chart.limits, moved[0, chart.keys] - _FARTHEST_KEY, moved[0, chart.keys] + _FARTHEST_KEY)
+        moved[:, chart.keys] = generator.integers(lower, upper, (count, len(chart.keys)), endpoint=True)
+        return moved
 
     @cached_property
     def _data(self) -> np.ndarray:

@@ -10,6 +10,7 @@ import math
 
 import numpy as np
 
+from pyjags_lite.native.memory import HEADER_SIZE, State
 from pyjags_lite.samplers.gradient.ascent import Summit
 from pyjags_lite.samplers.modes.bells import Bell, fit_bell
 from pyjags_lite.samplers.modes.candidates import Candidates
@@ -34,11 +35,21 @@ class Search:
     def best(self) -> Bell:
         return max(self.bells, key=lambda bell: bell.log_mass)
 
-    def start_from(self, values: np.ndarray) -> Bell | None:
-        """The place that a chain's own start leads to."""
-        self._terrain.values = values
-        summit = self._terrain.settle(_LONG_CLIMB)
+    def start_from(self, state: State) -> Bell | None:
+        """The place that a chain's values lead to."""
+        terrain = self._terrain
+        if self.bells:  # most starts lead to a known place, which a plain climb is enough to show
+            terrain.values = (best := self.best).values
+            terrain.follow(state)
+            summit = terrain.climb(terrain.position, best.summit.scale, _SHORT_CLIMB)
+            if summit.arrived and (known := self._known(summit.position)) and self._is_like(summit, known):
+                return known
+        terrain.values = state.values[HEADER_SIZE:]
+        summit = terrain.settle(_LONG_CLIMB)
         return self._add(summit) if math.isfinite(summit.height) else None
+
+    def _is_like(self, summit: Summit, bell: Bell) -> bool:
+        return self._rough_mass(summit) < self._rough_mass(bell.summit) + 1
 
     def explore(self) -> None:
         """A far better place makes the candidates so far obsolete, and earns new ones."""
@@ -60,7 +71,7 @@ class Search:
         mirrored = self._candidates.mirrored(base)
         falls = base.summit.height - terrain.heights(mirrored)[0]
         near = [mirrored[i] for i in np.argsort(falls) if falls[i] < 2 * _DOUBT + 0.2 * np.median(falls)]
-        scattered = itertools.islice(self._candidates.scattered(base), _MOST_SCATTERED)
+        scattered = self._candidates.scattered(base, _MOST_SCATTERED)
         edges = self._candidates.past_plateaus(base)
         for position in itertools.chain(
             (terrain.climb(position, scale, _SHORT_CLIMB, coordinate).position for position, coordinate in edges),
@@ -80,10 +91,12 @@ class Search:
 
     def _consider(self, summit: Summit, base: Bell, beside: bool = False) -> Bell | None:
         """``summit`` has the coordinates of ``base``, whose values the state is left with."""
-        terrain, known = self._terrain, self._known(summit.position) if math.isfinite(summit.height) else None
-        is_higher = summit.height > base.summit.height + 2
+        terrain, is_higher = self._terrain, summit.height > base.summit.height + 2
+        if (abs(summit.position - base.summit.position) <= base.summit.scale * self._chart.free).all() and not is_higher:
+            return base
         if not self._rough_mass(summit) > self._rough_mass(self.best.summit) - _DOUBT and not is_higher:
             return None
+        known = self._known(summit.position)
         if not (summit.arrived or is_higher) or (known and not (known is base and is_higher)):
             return known
         between = base.summit.position + np.outer([0.25, 0.5, 0.75], summit.position - base.summit.position)
@@ -96,11 +109,13 @@ class Search:
         terrain.values = base.values
         return bell
 
-    def _add(self, summit: Summit, mode: int | None = None) -> Bell:
+    def _add(self, summit: Summit, mode: int | None = None) -> Bell | None:
         known = self._known(summit.position)
-        if known and self._rough_mass(summit) < self._rough_mass(known.summit) + 1:
+        if known and self._is_like(summit, known):
             return known
         bell = fit_bell(self._terrain, summit)
+        if not math.isfinite(bell.log_mass):
+            return None
         if known in self.bells:
             self.bells.remove(known)
         elif mode is None and (original := next((other for other in self.bells if self._mirrors(other, bell)), None)):
@@ -148,25 +163,26 @@ class Search:
         lines = np.zeros((2 * count, len(summit.position)))  # one sd of a coordinate, with the others' regression on it
         lines[:, chart.leading] = np.vstack([-spread, spread]) / np.tile(np.sqrt(np.diag(spread)), 2)[:, None]
         alone = np.where(np.arange(len(summit.position)) == np.tile(chart.leading, 2)[:, None], lines, 0)
-        # A normal density falls by 200 and 800 at these distances, and an exponential tail by as many units.
-        near, far = (terrain.heights(summit.position + 2 * lines + (t - 2) * alone)[0] for t in (20, 40))
-        for line in np.flatnonzero((near > summit.height - 100 - len(summit.position)) & (far > near - 12)):
+        # A normal density falls by 72 and 200 at these distances. Paths follow an exponential tail by themselves.
+        near, far = (terrain.heights(summit.position + 2 * lines + (t - 2) * alone)[0] for t in (12, 20))
+        fall = summit.height - near
+        for line in np.flatnonzero((10 * terrain.tolerance < fall) & (fall < 50 + count) & (far > near - 3)):
             self._lay_slabs(bell, chart.leading[line % count], summit.position + 2 * lines[line], alone[line].sum())
 
     def _lay_slabs(self, bell: Bell, coordinate: int, position: np.ndarray, sd: float) -> None:
-        """The first is four sds out. Paths reach that far themselves, so it is kept only if a later one has mass."""
+        """Paths reach the first two by themselves, so all are dropped unless a later one has mass."""
         summits, top = [], self._rough_mass(self.best.summit)
-        for distance in 4 * sd * 2.5 ** np.arange(8):
+        for distance in 4 * sd * 2.0 ** np.arange(10):
             position[coordinate] = bell.summit.position[coordinate] + distance
             found = self._terrain.climb(position, bell.summit.scale, _SHORT_CLIMB, coordinate)
-            found.scale[coordinate], position = abs(distance) / 2.5, found.position.copy()
+            found.scale[coordinate], position = abs(distance) / 3, found.position.copy()
             if not self._rough_mass(found) > top - _DOUBT:
                 break
             summits.append(found)
         is_new = [not any(other.covers(self._chart, found.position, 2) for other in self.bells) for found in summits]
         if any(
-            new and self._rough_mass(found) > top - _NEGLIGIBLE - 2
-            for found, new in zip(summits[1:], is_new[1:], strict=True)
+            new and self._rough_mass(found) > top - _NEGLIGIBLE - 1
+            for found, new in zip(summits[2:], is_new[2:], strict=True)
         ):
             for found in itertools.compress(summits, is_new):
                 self.bells.append(slab := fit_bell(self._terrain, found, coordinate))

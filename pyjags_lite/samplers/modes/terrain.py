@@ -83,7 +83,7 @@ class Terrain:
         self._all = (1 + len(chart.leading) + np.arange(self._landscape.dimension) % _PROBES) * chart.free
         self._all[chart.leading] = 1 + np.arange(len(chart.leading))
         self._leading = self._all * (self._all <= len(chart.leading))
-        self._tolerance = 0.003 + self._landscape.dimension / 2000
+        self.tolerance = 0.003 + self._landscape.dimension / 2000
 
     @property
     def evaluations(self) -> int:
@@ -109,6 +109,12 @@ class Terrain:
     def values(self, values: np.ndarray) -> None:
         self.state.values[HEADER_SIZE : HEADER_SIZE + len(values)] = values
 
+    def follow(self, other: State) -> None:
+        """Take another chain's nodes, and keep the way in which the effects are rescaled."""
+        joint = self.chart.plan.joint
+        for slots in joint.coordinates, joint.is_stored.nonzero()[0]:
+            self.state.values[slots] = other.values[slots]
+
     def redraw(self) -> None:
         """Bring the summed-out nodes into line with the position."""
         entry_point(run_sweep, 1)(self.state.address, self.chart.redraws.address)
@@ -126,7 +132,7 @@ class Terrain:
         """Only the scales of the leading coordinates are measured."""
         free = self.chart.free.copy()
         free[[] if holding is None else holding] = False
-        return self._climber.climb(position, scale, free, self._leading * free, self._tolerance, most)
+        return self._climber.climb(position, scale, free, self._leading * free, self.tolerance, most)
 
     def settle(self, most: int) -> Summit:
         """Climb from the state's values, rescaling the effects to suit the way, and leave the state at the top."""
@@ -138,7 +144,7 @@ class Terrain:
                 scale[len(self.chart.plain) :] = 1
             before = self.heights((position := self.position)[None])[0][0]
             summit = self._climber.climb(
-                position, scale, self.chart.free, self._all, self._tolerance, most // min(rounds, 3)
+                position, scale, self.chart.free, self._all, self.tolerance, most // min(rounds, 3)
             )
             self.position, scale = summit.position, summit.scale
             if not summit.height - before > 1 + len(position) / 50:
