@@ -139,7 +139,7 @@ def _line_search(state: Pointer, landscape: Landscape, work: _Ascent, slope: flo
     """Leaves a higher point in the trial and returns its height, or else -Inf."""
     n, here, longest = landscape.size, work.outcome[_HEIGHT], math.inf
     for i in range(landscape.dimension):
-        reach = _WIDEST + abs(work.position[i]) + work.scale[i]
+        reach = _WIDEST + work.scale[i] + abs(work.position[i]) / (4 if landscape.is_unitless[i] else 1)
         longest = min(longest, reach / abs(work.direction[i]))
     step, best, may_grow = min(1.0, longest), here, True
     for _ in range(40):

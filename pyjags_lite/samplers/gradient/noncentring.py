@@ -371,9 +371,9 @@ def measured_h(effects: Effects, values: np.ndarray, curvature: np.ndarray) -> n
         sizes, axes = np.linalg.eigh(root @ (curvature.T + curvature.T.mT) / 2 @ root.mT - precision)
     except np.linalg.LinAlgError:
         return values[effects.h]
-    if (abs(sizes).max(axis=1) < _MEASURABLE * np.trace(precision.T)).all():
-        return None
-    return np.nan_to_num((axes * np.maximum(sizes, 0)[:, None] @ axes.mT).T / weight, posinf=0, neginf=0)
+    is_lost = abs(sizes).max(axis=1) < _MEASURABLE * np.trace(precision.T)
+    h = np.nan_to_num((axes * np.maximum(sizes, 0)[:, None] @ axes.mT).T / weight, posinf=0, neginf=0)
+    return None if is_lost.all() else np.where(is_lost, 0, h)
 
 
 def _to_conditional_mean(

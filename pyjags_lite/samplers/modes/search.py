@@ -20,6 +20,7 @@ _EVALUATIONS, _NANOSECONDS = 500, 2e6  # a tenth of a warm-up, and what is too l
 _MOST_SCATTERED, _MOST_BELLS = 30, 100  # each takes some work in Python
 _LONG_CLIMB, _SHORT_CLIMB = 1500, 250
 _NEGLIGIBLE = math.log(1000)  # in log mass
+_PRECISE = 0.1  # a tolerance of heights
 _DOUBT = 15.0  # how far the mass from the scales alone can be below the truth
 
 
@@ -58,12 +59,15 @@ class Search:
             self._explore_from(before)
             if self.best.log_mass < before.log_mass + _NEGLIGIBLE:
                 break
+        if not self.best.summit.arrived:  # its shape and mass mean little
+            self.bells = [self.best]
+            return
         self._follow_keys()
         for bell in sorted(self.bells, key=lambda bell: -bell.log_mass)[: 1 if len(self._chart.keys) else 3]:
             if bell.log_mass > self.best.log_mass - _NEGLIGIBLE / 2 and bell.summit.arrived:
                 self._follow_tails(bell)
         least = self.best.log_mass - _NEGLIGIBLE
-        self.bells = sorted((b for b in self.bells if b.log_mass > least), key=lambda b: -b.log_mass)[:_MOST_BELLS]
+        self.bells = sorted((b for b in self.bells if b.log_mass >= least), key=lambda b: -b.log_mass)[:_MOST_BELLS]
 
     def _explore_from(self, base: Bell) -> None:
         terrain, scale, end = self._terrain, base.summit.scale, self._terrain.evaluations + self._allowance
@@ -102,10 +106,14 @@ class Search:
         between = base.summit.position + np.outer([0.25, 0.5, 0.75], summit.position - base.summit.position)
         between[:, self._chart.keys] = np.rint(between[:, self._chart.keys])
         beside = beside or terrain.heights(between)[0].min() > min(summit.height, base.summit.height) - 2
-        if not summit.arrived or (self._has_effects and not beside):
+        if beside and not is_higher and terrain.tolerance > _PRECISE:  # the same top, as far as such climbs can tell
+            return base
+        if not summit.arrived or (self._has_effects and (is_higher or not beside)):
             terrain.position = summit.position
             summit = terrain.settle(_LONG_CLIMB)
         bell = self._add(summit, base.mode if beside or self._chart.is_rough else None)
+        if bell in self.bells and bell is not base and beside and is_higher and base in self.bells and not (summit.position - base.summit.position)[self._chart.keys].any():
+            self.bells.remove(base)  # it was only on the way
         terrain.values = base.values
         return bell
 
