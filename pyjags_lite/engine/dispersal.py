@@ -1,10 +1,10 @@
 """Searches for the posterior's mass before the warm-up, and starts the chains there."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from pyjags_lite.errors import warn
+from pyjags_lite.errors import listed, warn
+from pyjags_lite.graph.density.joint import Joint
+from pyjags_lite.native.evaluate import Evaluation
 from pyjags_lite.native.memory import CHAIN_KEY, HAS_INITS, State
 from pyjags_lite.samplers.modes.bells import Bell
 from pyjags_lite.samplers.modes.search import Search
@@ -12,71 +12,65 @@ from pyjags_lite.samplers.modes.terrain import Chart, Terrain
 from pyjags_lite.samplers.plan import Plan
 
 _FAR_WORSE = 15.0  # in log mass, which is only approximate
+_ASTRAY = -1e3  # the mean log density of a start's terms, which is then dozens of sds from the data
 
 
-class Places(NamedTuple):
-    chart: Chart
-    bells: list[Bell]  # the heaviest first
-    shares: np.ndarray
-
-
-def disperse(plan: Plan, states: list[State]) -> Places | None:
+def disperse(plan: Plan, states: list[State]) -> Search | None:
     """Chains with no initial values are dealt to the places by their mass. The others stay, unless they are lost."""
     if not (chart := Chart.of(plan)):
+        _rescue(plan, states)
         return None
-    for state in states:
-        state.grow()
-    generators = [np.random.default_rng(int(state.words[CHAIN_KEY]) % 2**64) for state in states]
-    search = Search(Terrain(chart, State(plan.joint.graph.space.slots)), generators[0])
-    own = [search.start_from(state) if state is states[0] or state.values[HAS_INITS] else None for state in states]
+    search = _search(chart, states[0])
+    own = [search.start_from(state) if state.values[HAS_INITS] or not search.bells else None for state in states]
     if not search.bells:
         return None
     search.explore()
-    bells = search.bells
-    shares = np.exp(np.array([bell.log_mass for bell in bells]) - bells[0].log_mass)
-    shares /= shares.sum()
-    dealt, lost = np.searchsorted(shares.cumsum(), (np.arange(len(states)) + 0.5) / len(states)), []
-    for chain, (state, bell) in enumerate(zip(states, own, strict=True)):
-        if state.values[HAS_INITS] and not (bell and bell.log_mass > bells[0].log_mass - _FAR_WORSE - len(chart.free) / 10):
-            lost.append(chain + 1)
-        if not (bell and state.values[HAS_INITS]) or chain + 1 in lost:
-            bell = bells[dealt[chain]]
-        _start_in(Terrain(chart, state), bell, generators[chain])
-    import os
-
-    if os.environ.get("DEBUG"):
-        print(
-            "evals",
-            search._terrain.evaluations,
-            "dim",
-            len(chart.free),
-            len(chart.leading),
-            "twins",
-            len(search.twins),
-            "lost",
-            lost,
-            [
-                (
-                    b.mode,
-                    round(b.log_mass, 1),
-                    b.summit.arrived,
-                    b.summit.position[np.r_[chart.keys, chart.leading]][:5].round(2).tolist(),
-                )
-                for b in bells[:8]
-            ],
-            len(bells),
+    best, quantiles = search.bells[0], (np.arange(len(states)) + 0.5) / len(states)
+    least, lost = best.log_mass - _FAR_WORSE - len(chart.free) / 10, []
+    for chain, dealt in enumerate(np.searchsorted(search.shares.cumsum(), quantiles)):
+        bell = own[chain] if states[chain].values[HAS_INITS] else None
+        if not bell or bell.log_mass < least:
+            lost += [str(chain + 1)] if bell and bell.summit.arrived and bell.mode != best.mode else []
+            bell = search.bells[dealt]
+        _start_in(chart, bell, states[chain])
+    if lost and best.summit.arrived and not len(chart.keys) and not chart.is_rough:  # only there are climbs a fair test
+        warn(
+            f"the initial values of chain{'s' * (len(lost) > 1)} {listed(lost)} lead to a local mode with almost none "
+            f"of the posterior's mass, so sampling starts near {search.describe(best, own[int(lost[0]) - 1])} instead."
         )
-    if lost:
-        warn(f"the initial values of chain {lost} lead to a place with almost none of the posterior's mass")
-    return Places(chart, bells, shares)
+    return search
 
 
-def _start_in(terrain: Terrain, bell: Bell, generator: np.random.Generator) -> None:
+def _generator(state: State, purpose: int) -> np.random.Generator:
+    return np.random.default_rng([int(state.words[CHAIN_KEY]) % 2**64, purpose])
+
+
+def _search(chart: Chart, state: State) -> Search:
+    return Search(Terrain(chart, State(chart.plan.joint.graph.space.slots)), _generator(state, 0))
+
+
+def _rescue(plan: Plan, states: list[State]) -> None:
+    """Too many nodes have no gradient for a search. A chain that starts astray still gets one, given those nodes."""
+    astray = [state for state in states if _is_astray(plan.joint, state)]
+    if astray and (chart := Chart.given_the_rest(plan)):
+        for state in astray:
+            if (search := _search(chart, state)).start_from(state):
+                search.improve()
+                _start_in(chart, search.best, state)
+
+
+def _is_astray(joint: Joint, state: State) -> bool:
+    Evaluation(joint.factors).run(state)
+    return not np.concatenate([[0], *[state.values[factor.slots] for factor in joint.factors]]).mean() > _ASTRAY
+
+
+def _start_in(chart: Chart, bell: Bell, state: State) -> None:
+    terrain, generator = Terrain(chart, state), _generator(state, 1)
     terrain.values = bell.values
-    draws = np.array([bell.draw(terrain.chart, generator, spread) for spread in (1, 0.5, 0.1, 0)])
+    draws = np.array([bell.draw(chart, generator, spread) for spread in (1, 0.5, 0.1, 0)])
     is_typical = terrain.heights(draws)[0] > bell.summit.height - 10 - draws.shape[1]
-    terrain.position = draws[is_typical.argmax()]
+    terrain.position = draws[is_typical.argmax() if is_typical.any() else -1]
     terrain.redraw()
-    hamiltonian = terrain.chart.plan.hamiltonian
+    hamiltonian = chart.plan.hamiltonian
     if hamiltonian and hamiltonian.moves and bell.summit.arrived and not hamiltonian.held.any():
-        hamiltonian.begin_with(terrain.state, bell.summit.scale[-len(hamiltonian.held) :])
+        hamiltonian.begin_with(state, bell.summit.scale[-len(hamiltonian.held) :])

@@ -91,7 +91,7 @@ class _Prior(NamedTuple):
     centre: list[Expr]
     precision: list[list[Expr]]
     factors: dict[Factor, np.ndarray]  # the rows of the model's density that are this prior
-    restated: Callable[[Expr], Expr] | None = None  # the same, as a function of x - centre
+    restated: Callable[..., Expr] | None = None  # the same, as a function of x - centre
 
     def is_resolved(self, margin: float = 1) -> Expr:
         """Whether the model's formula for the prior is more than rounding error, which would trap a chain.
@@ -103,9 +103,9 @@ class _Prior(NamedTuple):
         spreads = total(square(centre) * self.precision[i][i] for i, centre in enumerate(self.centre))
         return spreads < (_MOST_SPREADS / margin) ** 2
 
-    def link(self, view: View) -> Definition:
+    def link(self, view: View, centre: bool = True) -> Definition:
         """What the effects would be computed from."""
-        parts = [*self.centre, *[entry for row in self.precision for entry in row], *view]
+        parts = [*self.centre * centre, *[entry for row in self.precision for entry in row], *view]
         return Definition(self.slots[0], total(map(ops.opaque, parts)))
 
 
@@ -154,7 +154,7 @@ def find_effects(joint: Joint, block: Sequence[ParameterBlock], summed: Summed) 
     by_others = joint.dependencies.descendants(others.nonzero()[0])
     for number, (prior, view) in enumerate(found):
         # Another update of what sets the spread would see x as it is rounded.
-        is_shared = any(by_others[slots].any() for slots in Definition(prior.slots[0], prior.precision[0][0]).read())
+        is_shared = any(by_others[slots].any() for slots in prior.link(View(), centre=False).read())
         if is_shared or not all(factor.expr in summands for factor in prior.factors):
             prior = prior._replace(restated=None)
         links[number] = prior.link(view)
@@ -267,7 +267,9 @@ def _priors(joint: Joint, free: ParameterBlock) -> Iterator[_Prior]:
     if _is_short_normal(nodes) and len(free.slots) == nodes.slots.size:
         mu, tau = nodes.parameters
         precision = [[inline(tau[min(i, j) * size + max(i, j)]) for j in range(size)] for i in range(size)]
-        yield _Prior(nodes, nodes.slots, [inline(mu[i]) for i in range(size)], precision, {})
+        factors = {factor: np.arange(factor.rows) for factor in joint.factors if factor.origin is nodes}
+        restated = partial(_normal_log_density, precision, inline(as_expr(nodes.law().valid)))
+        yield _Prior(nodes, nodes.slots, [inline(mu[i]) for i in range(size)], precision, factors, restated)
     elif bell and (bounds := _bounds(free)) is not None:
         rows = np.searchsorted(nodes.slots[0], free.elements)
         first, *others = [take(parameter.expr, rows) for parameter in nodes.parameters]
@@ -285,6 +287,12 @@ def _priors(joint: Joint, free: ParameterBlock) -> Iterator[_Prior]:
             }
             restated = _restated(nodes, parameters, tightness, load(free.slots[part.slots], REAL))
             yield _Prior(nodes, free.slots[None, part.slots], [centre], [[tightness]], factors, restated)
+
+
+def _normal_log_density(precision: Matrix, valid: Expr, *deviations: Expr) -> Expr:
+    root = _Root(precision, np.zeros((len(deviations),) * 2).tolist(), ops.sqrt)
+    squares = total(map(square, root.standardised(deviations, [0.0] * len(deviations))))
+    return 0.5 * (total(map(log, root.pivots)) - squares) + ops.wall(valid)
 
 
 def _restated(nodes: Nodes, parameters: list[Expr], precision: Expr, coordinate: Expr) -> Callable[[Expr], Expr] | None:
@@ -331,7 +339,7 @@ def _effects(joint: Joint, prior: _Prior, view: View, weight: Expr) -> Effects:
         *[entry / square(gain) for row in prior.precision for entry in row],
     ]
     writes = zip((*watched, *coordinates), [*described, weight, *root.standardised(found, pull)], strict=True)
-    own = prior.restated(deviations[0]) if prior.restated else ops.wall(prior.is_resolved())
+    own = prior.restated(*deviations) if prior.restated else ops.wall(prior.is_resolved())
     return Effects(
         name=prior.nodes.variable.name,
         replaced=prior.slots,

@@ -8,9 +8,8 @@ import numpy as np
 
 from pyjags_lite.graph.variables import Role
 from pyjags_lite.samplers.modes.bells import Bell
-from pyjags_lite.samplers.modes.terrain import Terrain
+from pyjags_lite.samplers.modes.terrain import LADDER, Terrain
 
-_LADDER = np.r_[1.5 * np.arange(1, 17), 24 * 1.2 ** np.arange(1, 9)]  # steps of a log, out to where it overflows
 _PLATEAU = 2.0  # a log or a logit as wide as this has little hold on the data
 _MOST_LABELS, _SAMPLED, _FARTHEST_KEY = 8, 16, 1000
 
@@ -51,8 +50,8 @@ class Candidates:
         for coordinate in chart.leading[chart.is_logarithmic[chart.leading] & (spreads > _PLATEAU / 1.5)]:
             others = chart.free & (np.arange(len(chart.free)) != coordinate)
             for sign in 1, -1:
-                rungs = np.tile(summit.position, (len(_LADDER), 1))
-                rungs[:, coordinate] += sign * _LADDER
+                rungs = np.tile(summit.position, (len(LADDER), 1))
+                rungs[:, coordinate] += sign * LADDER
                 heights, gradients = self._terrain.heights(rungs)
                 pulls = abs(gradients * summit.scale)[:, others].max(axis=1, initial=0) > 1
                 if (edge := pulls.argmax()) and np.isfinite(heights[edge]):

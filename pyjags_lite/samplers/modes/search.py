@@ -10,6 +10,8 @@ import math
 
 import numpy as np
 
+from pyjags_lite.graph.density.densities import ParameterBlock
+from pyjags_lite.native.evaluate import Evaluation
 from pyjags_lite.native.memory import HEADER_SIZE, State
 from pyjags_lite.samplers.gradient.ascent import Summit
 from pyjags_lite.samplers.modes.bells import Bell, fit_bell
@@ -18,6 +20,7 @@ from pyjags_lite.samplers.modes.terrain import Terrain
 
 _EVALUATIONS, _NANOSECONDS = 500, 2e6  # a tenth of a warm-up, and what is too little to notice, as counted work
 _MOST_SCATTERED, _MOST_BELLS = 30, 100  # each takes some work in Python
+_MOST_ROUNDS = 6
 _LONG_CLIMB, _SHORT_CLIMB = 1500, 250
 _NEGLIGIBLE = math.log(1000)  # in log mass
 _PRECISE = 0.1  # a tolerance of heights
@@ -26,6 +29,7 @@ _DOUBT = 15.0  # how far the mass from the scales alone can be below the truth
 
 class Search:
     def __init__(self, terrain: Terrain, generator: np.random.Generator) -> None:
+        self.chart = terrain.chart
         self._terrain, self._chart, self._candidates = terrain, terrain.chart, Candidates(terrain, generator)
         self._allowance = _EVALUATIONS + int(_NANOSECONDS / (200 + self._chart.landscape.record.gradient.work))
         self._has_effects = len(self._chart.plain) < len(self._chart.free)
@@ -35,6 +39,26 @@ class Search:
     @property
     def best(self) -> Bell:
         return max(self.bells, key=lambda bell: bell.log_mass)
+
+    @property
+    def shares(self) -> np.ndarray:
+        masses = np.exp(np.array([bell.log_mass for bell in self.bells]) - self.best.log_mass)
+        return masses / masses.sum()
+
+    def differing(self, first: Bell, second: Bell) -> list[tuple[ParameterBlock, int]]:
+        """The leading coordinates that two bells disagree on, as a block and a row of it, the clearest first."""
+        gaps = abs(first.summit.position - second.summit.position) / np.minimum(first.summit.scale, second.summit.scale)
+        found = [(gaps[i], free, row) for free, own in self._chart.positions.items() for row, i in enumerate(own)]
+        return [(free, row) for gap, free, row in sorted(found, key=lambda one: -one[0]) if gap > 1]
+
+    def describe(self, bell: Bell, other: Bell) -> str:
+        """Such as "mu[1] = 85.1, mu[2] = 49.7": where a bell is, by what tells it from another."""
+        joint, state = self._chart.plan.joint, self._terrain.state
+        elements = np.array([free.elements[row] for free, row in self.differing(bell, other)[:3]], int)
+        self._terrain.values = bell.values
+        Evaluation(joint.steps_for(elements)).run(state)
+        named = [f"{joint.graph.variables.name_of(slot)} = {state.values[slot]:.3g}" for slot in elements]
+        return ", ".join(named) or "other values of the larger arrays"
 
     def start_from(self, state: State) -> Bell | None:
         """The place that a chain's values lead to."""
@@ -52,13 +76,17 @@ class Search:
     def _is_like(self, summit: Summit, bell: Bell) -> bool:
         return self._rough_mass(summit) < self._rough_mass(bell.summit) + 1
 
-    def explore(self) -> None:
+    def improve(self) -> None:
         """A far better place makes the candidates so far obsolete, and earns new ones."""
-        for _ in range(4):
+        for _ in range(_MOST_ROUNDS):
             before = self.best
             self._explore_from(before)
             if self.best.log_mass < before.log_mass + _NEGLIGIBLE:
                 break
+
+    def explore(self) -> None:
+        """Leaves the bells that have mass, the heaviest first."""
+        self.improve()
         if not self.best.summit.arrived:  # its shape and mass mean little
             self.bells = [self.best]
             return

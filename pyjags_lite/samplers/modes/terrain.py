@@ -1,6 +1,7 @@
 """All of a plan's unknowns that are not summed out, as one landscape that can be walked from Python."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +11,7 @@ from pyjags_lite.native.memory import HEADER_SIZE, State
 from pyjags_lite.native.program import entry_point
 from pyjags_lite.native.records import Packed
 from pyjags_lite.samplers.gradient.ascent import Climber, Summit
-from pyjags_lite.samplers.gradient.hamiltonian import rough_slots, spreads
+from pyjags_lite.samplers.gradient.hamiltonian import propose, rough_slots, spreads
 from pyjags_lite.samplers.gradient.landscape import Landscape, build_landscape, heights
 from pyjags_lite.samplers.plan import Plan, without
 from pyjags_lite.samplers.update import Sweep, run_sweep
@@ -18,6 +19,8 @@ from pyjags_lite.samplers.update import Sweep, run_sweep
 _MOST_KEYS = 4  # no gradient leads through them, so their combinations have to be tried
 _MOST_LEADING = 24  # each costs a few evaluations for every place
 _PROBES = 8
+_CLIFF = 1e6  # the slope along a log
+LADDER = np.r_[1.5 * np.arange(1, 17), 24 * 1.15 ** np.arange(1, 11)]  # steps along a log
 
 
 class Chart:
@@ -69,6 +72,17 @@ class Chart:
             return None
         return cls(plan, others)
 
+    @classmethod
+    def given_the_rest(cls, plan: Plan) -> Chart | None:
+        """The smooth nodes alone, rescaled as if paths moved them all."""
+        joint = plan.joint
+        continuous = without([free for free in joint.free if free.limits is None], plan.marks(plan.summed.free))
+        if not (block := without(continuous, rough_slots(joint))):
+            return None
+        if without(block, plan.marks(plan.block)):
+            plan = replace(plan, hamiltonian=propose(joint, block, (), plan.summed))
+        return cls(plan, [])
+
     @cached_property
     def redraws(self) -> Sweep:
         return Sweep(self.plan.summed.redraws)
@@ -78,6 +92,7 @@ class Terrain:
     """A chart, in one chain's state."""
 
     def __init__(self, chart: Chart, state: State) -> None:
+        state.grow()
         self.chart, self.state, self._landscape = chart, state, chart.landscape.record
         self._climber, self._evaluations = Climber(chart.landscape, state), 0
         self._all = (1 + len(chart.leading) + np.arange(self._landscape.dimension) % _PROBES) * chart.free
@@ -107,6 +122,7 @@ class Terrain:
 
     @values.setter
     def values(self, values: np.ndarray) -> None:
+        self.state.grow()
         self.state.values[HEADER_SIZE : HEADER_SIZE + len(values)] = values
 
     def follow(self, other: State) -> None:
@@ -136,6 +152,7 @@ class Terrain:
 
     def settle(self, most: int) -> Summit:
         """Climb from the state's values, rescaling the effects to suit the way, and leave the state at the top."""
+        self._leave_cliffs()
         hamiltonian, scale = self.chart.plan.hamiltonian, np.ones(self._landscape.dimension)
         rounds = 6 if hamiltonian and hamiltonian.effects else 1
         for _ in range(rounds):
@@ -150,3 +167,18 @@ class Terrain:
             if not summit.height - before > 1 + len(position) / 50:
                 break
         return summit
+
+    def _leave_cliffs(self) -> None:
+        """Step along each log whose slope is huge, as when a shape of 1000 overflows: curvatures there are no guide."""
+        position, chart = self.position, self.chart
+        waiting = chart.leading[self._landscape.is_unitless[chart.leading]]
+        while len(waiting):
+            steepness = np.nan_to_num(abs(self.heights(position[None])[1][0, waiting]), nan=np.inf)
+            if steepness.max() < _CLIFF:
+                break
+            rungs = np.tile(position, (1 + 2 * len(LADDER), 1))
+            rungs[1:, waiting[steepness.argmax()]] += np.outer(LADDER, [-1, 1]).ravel()
+            found = self.heights(rungs)[0]
+            position = rungs[(found >= found.max() - 10).argmax()]  # the nearest, since further on lies a plateau
+            waiting = np.delete(waiting, steepness.argmax())
+        self.position = position
