@@ -56,7 +56,7 @@ class Chart:
         self.blocks = [free for free in self.blocks if free.nodes.variable.name in few]
         self.positions = {free: np.array([position[slot] for slot in free.slots.tolist()]) for free in self.blocks}
         leading = np.sort(np.concatenate([self.keys[:0], *self.positions.values()]))
-        self.leading = leading[self.free[leading]]
+        self.leading, self.logs = leading[self.free[leading]], leading[self.landscape.record.is_unitless[leading]]
         self.rest = np.setdiff1d(self.free[: len(self.plain)].nonzero()[0], self.leading)
         self.is_logarithmic = np.zeros(len(slots), bool)
         self.is_logarithmic[: len(self.plain)] = joint.on_log_scale[self.plain]
@@ -170,8 +170,7 @@ class Terrain:
 
     def _leave_cliffs(self) -> None:
         """Step along each log whose slope is huge, as when a shape of 1000 overflows: curvatures there are no guide."""
-        position, chart = self.position, self.chart
-        waiting = chart.leading[self._landscape.is_unitless[chart.leading]]
+        position, waiting = self.position, self.chart.logs
         while len(waiting):
             steepness = np.nan_to_num(abs(self.heights(position[None])[1][0, waiting]), nan=np.inf)
             if steepness.max() < _CLIFF:
@@ -179,6 +178,6 @@ class Terrain:
             rungs = np.tile(position, (1 + 2 * len(LADDER), 1))
             rungs[1:, waiting[steepness.argmax()]] += np.outer(LADDER, [-1, 1]).ravel()
             found = self.heights(rungs)[0]
-            position = rungs[(found >= found.max() - 10).argmax()]  # the nearest, since further on lies a plateau
+            position = rungs[(found >= found.max() - 10 - 1e-3 * abs(found.max()) * (found.max() < -_CLIFF)).argmax()]  # the nearest, since further on lies a plateau
             waiting = np.delete(waiting, steepness.argmax())
         self.position = position
