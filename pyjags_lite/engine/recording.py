@@ -20,6 +20,7 @@ class Recording:
     stride: int
     kept: np.ndarray  # (chain, kept draw, coordinate in the order of ``by_name``)
     count: int = 0  # draws so far
+    statistics: np.ndarray | None = None  # (chain, draw, statistic)
 
     def job(self, sweep: Sweep, parameter_slots: np.ndarray, chain: int) -> sweeps.Job:
         watch = self.monitoring
@@ -32,4 +33,6 @@ class Recording:
             draws=sweeps.Output(watch.slots, len(watch.slots), self.draws[chain]),
             stride=self.stride,
             parameters=sweeps.Output(parameter_slots, len(parameter_slots), self.kept[chain]),
+            keeps_statistics=self.statistics is not None,
+            statistics=np.zeros(0) if self.statistics is None else self.statistics[chain],
         )

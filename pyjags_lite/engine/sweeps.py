@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyjags_lite.native.memory import CHAIN_KEY, ITERATION_KEY
+from pyjags_lite.native.memory import CHAIN_KEY, DIVERGENCES, ITERATION_KEY, STATISTICS
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.program import Program
 from pyjags_lite.native.records import Doubles, SlotList, unpack
@@ -30,6 +30,8 @@ class Job(NamedTuple):
     draws: Output = Output()
     stride: int = 0  # every so many draws also keep the parameters
     parameters: Output = Output()
+    keeps_statistics: bool = False
+    statistics: Doubles = np.zeros(0)
 
 
 @native
@@ -56,6 +58,8 @@ def advance(state: Pointer, address: int, counter: int, last: int) -> None:
     iteration = words(counter)[0]
     row, phase = divmod(iteration - job.origin, job.thin) if job.thin else (0, 0)
     until_kept = job.stride - row % job.stride if job.stride else -1
+    if phase == 0:
+        state[DIVERGENCES] = 0  # a run that was cut short may have left some
     while iteration < last:
         run_sweep(state, job.sweep)
         iteration, phase = iteration + 1, phase + 1
@@ -63,11 +67,18 @@ def advance(state: Pointer, address: int, counter: int, last: int) -> None:
             _set_key(state, iteration)
             run(state, job.monitors, 0)
             state[job.fault] += _copy_out(state, job.draws, row)
+            if job.keeps_statistics:
+                for column in range(len(STATISTICS)):
+                    job.statistics[row * len(STATISTICS) + column] = state[STATISTICS[0] + column]
+            state[DIVERGENCES] = 0
             row, phase, until_kept = row + 1, 0, until_kept - 1
             if until_kept == 0:
                 until_kept = job.stride
                 _copy_out(state, job.parameters, row // job.stride - 1)
             if state[job.fault] > 0:
                 break
-    _set_key(state, iteration)  # so that the state does not depend on which iterations were kept
+    # The state must not depend on which iterations were kept.
+    _set_key(state, iteration)
+    if not job.thin:
+        state[DIVERGENCES] = 0
     words(counter)[0] = iteration

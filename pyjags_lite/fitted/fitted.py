@@ -21,6 +21,7 @@ from pyjags_lite.fitted.observations import Observed
 from pyjags_lite.fitted.plug_in import posterior_means
 from pyjags_lite.fitted.prediction import Prediction
 from pyjags_lite.fitted.prior import prior_draws
+from pyjags_lite.fitted.terms import Terms
 from pyjags_lite.graph.building.unroll import unroll
 from pyjags_lite.graph.compile import Compiled
 from pyjags_lite.graph.density.joint import Joint, build_joint
@@ -116,6 +117,14 @@ class Fitted:
     @building()
     def prior(self, variables: Sequence[str], n_draws: int, rng: np.random.Generator) -> Mapping[str, np.ndarray]:
         return prior_draws(self._as_fitted, variables, n_draws, rng)
+
+    @building()
+    def anatomy(self) -> tuple[Terms, np.ndarray]:
+        return Terms(self._joint, self._all, self._new_joint), self._iterations
+
+    @property
+    def size(self) -> int:
+        return sum(array.size for array in self._coding.arrays.values()) + self._by_name.shape[2]
 
     @building()
     def unconstrained_draws(self) -> np.ndarray:

@@ -17,10 +17,11 @@ MAX_SLOTS = 500_000_000
 # Every state starts with these constants, ...
 CONSTANT_SLOTS = {0.0: 1, 1.0: 2, np.inf: 3, -np.inf: 4}
 ZERO_SLOT = CONSTANT_SLOTS[0.0]
-# ... then 64-bit words: what is saved, ...
+# ... then what is saved: 64-bit words, and the sampler's statistics, which are doubles, ...
 ADAPTING, CHAIN_KEY, ITERATION_KEY, CHAIN_GENERATOR = 5, 6, 7, 8
-# ... and what is scratch or holds addresses.
-KEYED_GENERATOR, CHAIN_STREAM, KEYED_STREAM, ADJOINTS, BINOMIAL_SCRATCH = 13, 18, 23, 28, 29
+STATISTICS = DIVERGENCES, PATH_STEPS, PATH_STEP_SIZE, MODE = 13, 14, 15, 16
+# ... and words that are scratch or hold addresses.
+KEYED_GENERATOR, CHAIN_STREAM, KEYED_STREAM, ADJOINTS, BINOMIAL_SCRATCH = 17, 22, 27, 32, 33
 HEADER_SIZE = 56
 _GENERATOR_WORDS = 4
 _STREAM_WORDS = 5  # NumPy's bitgen_t: the generator's address, then four functions

@@ -16,6 +16,7 @@ def to_arviz(
     monitors: Sequence[Monitor],
     n_chains: int,
     kept: np.ndarray,
+    statistics: Mapping[str, np.ndarray],
     log_likelihood: Mapping[str, LogLikelihood],
     predictive: Mapping[str, np.ndarray],
     observed: Mapping[str, np.ndarray],
@@ -42,6 +43,7 @@ def to_arviz(
 
     groups = {
         "posterior": {name: labelled(name, values, sampling) for name, values in posterior.items()},
+        "sample_stats": {name: labelled(name, values[:, kept], sampling) for name, values in statistics.items()},
         "log_likelihood": {name: pointwise(name, terms) for name, terms in log_likelihood.items()},
         "posterior_predictive": {name: labelled(name, values, sampling) for name, values in predictive.items()},
         "observed_data": {name: labelled(name, values, {}) for name, values in observed.items()},

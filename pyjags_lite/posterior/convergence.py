@@ -1,7 +1,7 @@
 """A plain verdict on whether the draws can be trusted."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Real
 
@@ -11,20 +11,25 @@ lazy import pandas as pd
 from pyjags_lite.errors import JagsError, listed
 from pyjags_lite.posterior.diagnostics import MIN_DRAWS
 from pyjags_lite.posterior.monitor import Monitor
+from pyjags_lite.posterior.verdict import chains
+from pyjags_lite.posterior.verdict.examination import Examination
+from pyjags_lite.posterior.verdict.findings import Cause, Finding, evenly
 
 _MOST_NAMED = 3
-_FAR_APART = 1.1  # above this R-hat, more iterations alone seldom help
+_MOST_DRAWS, _MOST_ELEMENTS, _MOST_VARIABLES = 500, 200, 12  # in the search for label switching
+_EXPLAIN_DISAGREEMENT = Cause.LABEL_SWITCHING, Cause.CHAIN_APART, Cause.UNIDENTIFIED, Cause.MODES
 
 
 @dataclass(frozen=True, repr=False)
 class Convergence:
-    """True when every column that varies meets the targets, and no continuous node is stuck. Prints as advice."""
+    """True when every column that varies meets the targets, and no check of the sampling fails. Prints as advice."""
 
     converged: bool
     max_r_hat: float
     min_ess: float  # over bulk and tail
     failing: tuple[str, ...]  # the worst first
     message: str
+    findings: tuple[Finding, ...] = ()
 
     def __bool__(self) -> bool:
         return self.converged
@@ -34,9 +39,15 @@ class Convergence:
 
 
 def judge(
-    summary: pd.DataFrame, monitors: Sequence[Monitor], n_chains: int, n_draws: int, ess: float, r_hat: float
+    summary: pd.DataFrame,
+    monitors: Sequence[Monitor],
+    draws: np.ndarray,
+    examined: Examination,
+    ess: float,
+    r_hat: float,
 ) -> Convergence:
-    """Hold a summary table to a least effective sample size and a greatest R-hat."""
+    """Hold a summary table to a least effective sample size and a greatest R-hat, and add what the checks found."""
+    n_chains, n_draws, _ = draws.shape
     for name, target, least in ("ess", ess, 0), ("r_hat", r_hat, 1):
         if not (isinstance(target, Real) and float(target) >= least):
             raise JagsError(f"the target {name} is {target!r}", cure=f"Give a number of at least {least}.")
@@ -68,8 +79,19 @@ def judge(
     max_r_hat, min_ess = float(r_hats.iloc[0]), float(sizes.iloc[0])
     apart, few = r_hats[r_hats > r_hat], sizes[sizes < ess]
     failing = tuple(dict.fromkeys([*apart.index, *few.index]))
+    findings = examined.findings
+    if max_r_hat > chains.FAR_APART and not any(finding.cause is Cause.UNIDENTIFIED for finding in findings):
+        if causes := tuple(_disagreement(summary["r_hat"], monitors, draws, examined.log_density)):
+            hidden = Cause.UNMONITORED, Cause.CHAIN_APART, Cause.LABEL_SWITCHING  # the same trouble, seen elsewhere
+            findings = (*causes, *[finding for finding in findings if finding.cause not in hidden])
+    findings = tuple(sorted(findings, key=lambda finding: not finding.fails))
+    converged, advice = not failing and not any(finding.fails for finding in findings), []
     if not failing:
-        lines = [f"Converged: R-hat is at most {max_r_hat:.3f} and the effective sample size at least {min_ess:,.0f}."]
+        figures = f"R-hat is at most {max_r_hat:.3f} and the effective sample size at least {min_ess:,.0f}"
+        if converged:
+            lines = [f"Converged{', with remarks' * bool(findings)}: {figures}."]
+        else:
+            lines = [f"Not converged, although in the monitored columns {figures}."]
     else:
         lines = [f"Not converged in {len(failing):,} of {len(summary):,} columns."]
         if len(apart):
@@ -78,8 +100,37 @@ def judge(
             )
         if len(few):
             lines.append(f"Too few effective draws (under {ess:,g}): {_worst(few, ',.0f')}.")
-        lines.append(_advice(judged, max_r_hat, ess / min_ess))
-    return Convergence(not failing, max_r_hat, min_ess, failing, "\n".join(lines + notes))
+        explained = any(
+            found.cause in _EXPLAIN_DISAGREEMENT and (found.fails or found.cause is Cause.UNIDENTIFIED)
+            for found in findings
+        )
+        advice = [] if explained and max_r_hat > chains.FAR_APART else [_advice(judged, max_r_hat, ess / min_ess)]
+    message = "\n".join([*lines, *advice, *[finding.text for finding in findings], *notes])
+    return Convergence(converged, max_r_hat, min_ess, failing, message, findings)
+
+
+def _disagreement(
+    r_hats: pd.Series, monitors: Sequence[Monitor], draws: np.ndarray, log_density: np.ndarray | None
+) -> Iterator[Finding]:
+    """Why the chains disagree on the monitored columns."""
+    fits_alike, chosen, values = None, evenly(draws.shape[1], _MOST_DRAWS), np.nan_to_num(r_hats.to_numpy())
+    if log_density is not None:
+        log_density = log_density[:, ~np.isnan(log_density).any(axis=0)]
+        if log_density.shape[1] < MIN_DRAWS or not np.isfinite(log_density).all():
+            log_density = None
+        else:
+            fits_alike = bool(chains.r_hats(log_density[:, :, None])[0] <= chains.FAR_APART)
+    variables, first = {}, 0
+    for monitor in monitors:
+        own, first = slice(first, first + min(len(monitor.positions), _MOST_ELEMENTS)), first + len(monitor.positions)
+        if len(variables) < _MOST_VARIABLES and values[own].max(initial=0) > chains.FAR_APART:
+            variables[monitor.text] = draws[:, chosen, own]
+    if names := chains.relabelled(variables, fits_alike):
+        yield chains.label_switching(names, monitored=True)
+        return
+    worst = [column for column in np.argsort(-values)[:_MOST_NAMED] if values[column] > chains.FAR_APART]
+    found = (chains.chain_apart(r_hats.index[column], draws[:, chosen, column], log_density) for column in worst)
+    yield from list(filter(None, found))[:1]
 
 
 def _worst(values: pd.Series, style: str) -> str:
@@ -93,7 +144,7 @@ def _advice(summary: pd.DataFrame, max_r_hat: float, shortfall: float) -> str:
             f"The draws of {listed(summary.index[overflowing])} are nearly infinite, so the posterior may be improper. "
             "Look for data that the model fits exactly, and use firmer priors."
         )
-    if max_r_hat > _FAR_APART:
+    if max_r_hat > chains.FAR_APART:
         return (
             "Run a longer burn-in and look at the trace plots. If the chains stay apart, the posterior has several "
             "modes, or the data do not identify these parameters (with flat priors, it is then improper): add a "

@@ -71,6 +71,11 @@ def ess_of_mean(series: np.ndarray) -> np.ndarray:
     return _ess(_split(series))
 
 
+def r_hat_of_mean(series: np.ndarray) -> np.ndarray:
+    """Split R-hat without ranks, which is quick, and sees only differences in location."""
+    return _r_hat(_split(series))
+
+
 def _summarise_block(series: np.ndarray, prob: float, scores: np.ndarray) -> np.ndarray:
     n_columns, n_chains, n_draws = series.shape
     size = n_chains * n_draws

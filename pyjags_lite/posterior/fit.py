@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -60,6 +60,48 @@ class Parameters:
         return result
 
 
+class FixedPriors(NamedTuple):
+    """An entry for each coordinate."""
+
+    fixed: np.ndarray  # marks the continuous ones whose priors depend on no other node
+    lower: np.ndarray  # the bounds of their values, if they are scalars
+    upper: np.ndarray
+    transformed: np.ndarray  # marks those that are not the value itself
+
+
+class Anatomy(Protocol):
+    """A model's joint density, term by term. A *point* has a column for each coordinate, discrete ones included."""
+
+    draws: np.ndarray  # (chain, kept draw, column)
+    continuous: np.ndarray  # marks columns
+    variables: np.ndarray  # a number for the variable of each column
+    work: int  # the values that one point takes to compute
+
+    @property
+    def priors(self) -> FixedPriors: ...
+
+    def name(self, column: int) -> str:
+        """That of the element that the column stands for."""
+
+    def variable(self, column: int) -> str:
+        """The name of its variable."""
+
+    def values(self, points: np.ndarray) -> np.ndarray:
+        """(point, column): those elements' values."""
+
+    def log_density(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The log of the joint density, with all constants and Jacobians; and the part of it that the data give."""
+
+    def split(self, points: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The log prior of one column for each point, with its Jacobian; and the sum of all other terms."""
+
+    def describe_prior(self, column: int) -> tuple[str, str]:
+        """A fixed prior as model text, and a sentence on what its parameters mean."""
+
+    def allows(self, point: np.ndarray, column: int, value: float) -> bool:
+        """Whether the model, but for the element's own prior, has a density there with that value in its place."""
+
+
 class Fit(Protocol):
     """A model with the full parameter vector of some evenly spaced draws: the kept draws.
 
@@ -108,6 +150,13 @@ class Fit(Protocol):
 
     def prior(self, variables: Sequence[str], n_draws: int, rng: np.random.Generator) -> Mapping[str, np.ndarray]:
         """Joint draws (draw, *shape) of the variables, responses included, as if no response were observed."""
+
+    def anatomy(self) -> tuple[Anatomy, np.ndarray]:
+        """With the iteration numbers of its draws, which are not thinned for a large model as the others are."""
+
+    @property
+    def size(self) -> int:
+        """How many values the data and one draw hold, which says what building the model again costs."""
 
     def unconstrained_draws(self) -> np.ndarray:
         """(chain, kept draw, dimension): the parameters, mapped onto the whole real line."""

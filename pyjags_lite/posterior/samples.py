@@ -18,6 +18,8 @@ from pyjags_lite.posterior.columns import Columns, NotMonitored
 from pyjags_lite.posterior.convergence import Convergence, judge
 from pyjags_lite.posterior.fit import Fit, predictable, require, responses
 from pyjags_lite.posterior.monitor import Monitor
+from pyjags_lite.posterior.sampling import Statistics, Survey
+from pyjags_lite.posterior.verdict import chains, examination
 from pyjags_lite.quiet import quietly
 
 
@@ -31,11 +33,15 @@ class Samples:
         iterations: np.ndarray,
         fit: Fit | None = None,
         usage: storage.Usage | None = None,
+        statistics: Statistics | None = None,
+        survey: Survey | None = None,
+        examined: examination.Examination | None = None,
     ) -> None:
         self.draws = np.ascontiguousarray(draws, dtype=np.float64)
         self.monitors = tuple(monitors)
         self.iterations = np.asarray(iterations, dtype=np.int64)
-        self.fit, self.usage = fit, usage
+        self.fit, self.usage, self.statistics, self.survey = fit, usage, statistics, survey
+        self._from_file = examined  # what was found while the draws still had their model
         self._summaries: dict[float, np.ndarray] = {}
         self._columns = Columns(self.monitors)
         n_columns = self._columns.count
@@ -157,8 +163,24 @@ class Samples:
 
     @quietly()
     def convergence(self, ess: float = 400, r_hat: float = 1.01) -> Convergence:
-        """Whether every column has at least ``ess`` effective draws and at most ``r_hat``, and what to do if not."""
-        return judge(self.summary(), self.monitors, self.n_chains, self.n_draws, ess, r_hat)
+        """Whether every column has at least ``ess`` effective draws and at most ``r_hat``, and what to do if not.
+
+        It also checks the sampler's statistics, the parameters that were not monitored, and the priors.
+        """
+        examined = self._examined
+        if self.survey and self.n_draws >= diagnostics.MIN_DRAWS:
+            modes = chains.modes(self.survey, self.statistics.mode if self.statistics else None)
+            examined = examined._replace(findings=(*modes, *examined.findings))
+        return judge(self.summary(), self.monitors, self.draws, examined, ess, r_hat)
+
+    @cached_property
+    def sample_stats(self) -> dict[str, np.ndarray]:
+        """The sampler's statistics (chain, draw) under ArviZ's names, for those that this run has."""
+        with quietly():
+            heights = (
+                self._from_file.log_density if self._from_file else examination.log_density(self.fit, self.iterations)
+            )
+        return ({} if heights is None else {"lp": heights}) | (self.statistics.named() if self.statistics else {})
 
     def loo(self, response: str | None = None, conditional: bool = False) -> criteria.Loo:
         """Leave-one-out cross-validation by Pareto smoothed importance sampling, over one response or all.
@@ -212,7 +234,7 @@ class Samples:
         """
         kept = np.arange(self.n_draws)
         if not (log_likelihood or predictive or observed):
-            return arviz_export.to_arviz(dict(self), self.monitors, self.n_chains, kept, {}, {}, {})
+            return arviz_export.to_arviz(dict(self), self.monitors, self.n_chains, kept, self.sample_stats, {}, {}, {})
         fit = require(self.fit, "a group other than the posterior")
         data = responses(fit, None)
         terms = {name: fit.log_likelihood(name, False) for name in data} if log_likelihood else {}
@@ -224,11 +246,15 @@ class Samples:
             kept = np.searchsorted(self.iterations, fit.iterations)
             posterior = {name: values[:, kept] for name, values in posterior.items()}
         seen = data if observed else {}
-        return arviz_export.to_arviz(posterior, self.monitors, self.n_chains, kept, terms, simulated, seen)
+        return arviz_export.to_arviz(
+            posterior, self.monitors, self.n_chains, kept, self.sample_stats, terms, simulated, seen
+        )
 
     def save(self, path: FilePath) -> None:
         """Write the draws, exactly, for ``load_samples``. The model is not saved with them."""
-        storage.save(path, self.draws, self.monitors, self.iterations, self.usage)
+        examined = self._examined._replace(log_density=self.sample_stats.get("lp"))
+        extras = storage.Extras(self.usage, self.statistics, self.survey, examined)
+        storage.save(path, self.draws, self.monitors, self.iterations, extras)
 
     def to_coda(self, directory: FilePath, digits: int = 6) -> None:
         """Write CODAindex.txt, CODAchain1.txt and so on, which R's coda reads."""
@@ -243,7 +269,24 @@ class Samples:
 
     def __reduce__(self) -> tuple[type[Samples], tuple[Any, ...]]:
         # Leaves out the caches, one of which would be pickled as a second copy of the draws.
-        return type(self), (self.draws, self.monitors, self.iterations, self.fit, self.usage)
+        return type(self), (
+            self.draws,
+            self.monitors,
+            self.iterations,
+            self.fit,
+            self.usage,
+            self.statistics,
+            self.survey,
+            self._from_file,
+        )
+
+    @cached_property
+    def _examined(self) -> examination.Examination:
+        divergences = self.statistics.divergences if self.statistics else None
+        with quietly():
+            return self._from_file or examination.examine(
+                self.fit, examination.Run(self.draws, self.columns, self.iterations, divergences)
+            )
 
     @cached_property
     def _frame(self) -> pd.DataFrame:
@@ -284,8 +327,8 @@ def check_samples(samples: object) -> None:
 
 def load_samples(path: FilePath) -> Samples:
     """The draws that ``Samples.save`` wrote."""
-    parts, usage = storage.load(path)
-    return Samples(*parts, usage=usage)
+    parts, extras = storage.load(path)
+    return Samples(*parts, None, *extras)
 
 
 def read_coda(path: FilePath) -> Samples:

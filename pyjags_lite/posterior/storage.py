@@ -6,7 +6,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from pyjags_lite import formats
 from pyjags_lite.errors import DataError
 from pyjags_lite.formats.disk import FilePath
 from pyjags_lite.posterior.monitor import Monitor
+from pyjags_lite.posterior.sampling import Mode, Statistics, Survey
+from pyjags_lite.posterior.verdict.examination import Examination
+from pyjags_lite.posterior.verdict.findings import Cause, Finding
 
 Parts = tuple[np.ndarray, Sequence[Monitor], np.ndarray]  # draws, monitors, iterations
 
@@ -29,17 +32,30 @@ class Usage(NamedTuple):
     unused: int
 
 
+class Extras(NamedTuple):
+    """What only a model's own draws have."""
+
+    usage: Usage | None
+    statistics: Statistics | None
+    survey: Survey | None
+    examined: Examination
+
+
 def save(
-    path: FilePath, draws: np.ndarray, monitors: Sequence[Monitor], iterations: np.ndarray, usage: Usage | None
+    path: FilePath, draws: np.ndarray, monitors: Sequence[Monitor], iterations: np.ndarray, extras: Extras
 ) -> None:
     described = [[m.text, m.variable, [int(n) for n in m.shape], len(m.positions), m.labels] for m in monitors]
     positions = np.concatenate([np.empty(0, dtype=np.int64), *(monitor.positions for monitor in monitors)])
     arrays = {"draws": draws, "positions": positions, "iterations": iterations}
     arrays["continuous"] = np.concatenate([np.empty(0, bool), *(monitor.marks_continuous() for monitor in monitors)])
-    formats.write_archive(path, _KIND, {"monitors": described, "usage": usage}, arrays)
+    arrays |= extras.statistics._asdict() if extras.statistics else {}
+    if extras.examined.log_density is not None:
+        arrays["log_density"] = extras.examined.log_density
+    header = {"usage": extras.usage, "survey": extras.survey, "findings": extras.examined.findings}
+    formats.write_archive(path, _KIND, {"monitors": described} | header, arrays)
 
 
-def load(path: FilePath) -> tuple[Parts, Usage | None]:
+def load(path: FilePath) -> tuple[Parts, Extras]:
     header, arrays = formats.read_archive(path, _KIND)
     monitors, first = [], 0
     try:
@@ -49,10 +65,23 @@ def load(path: FilePath) -> tuple[Parts, Usage | None]:
             continuous = arrays["continuous"][own] if "continuous" in arrays else None  # 0.2.0 did not save it
             monitors.append(Monitor(text, variable, tuple(shape), arrays["positions"][own], named, continuous))
             first += count
-        usage = Usage(*map(int, header["usage"])) if header.get("usage") else None
-        return (arrays["draws"], monitors, arrays["iterations"]), usage
+        return (arrays["draws"], monitors, arrays["iterations"]), _extras(header, arrays)
     except (KeyError, TypeError, ValueError) as error:
         raise DataError(f"{os.fspath(path)} does not describe its draws ({error!r})", cure="Save it again.") from error
+
+
+def _extras(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Extras:
+    """0.2.0 saved only the usage."""
+    usage = Usage(*map(int, header["usage"])) if header.get("usage") else None
+    statistics = Statistics(*[arrays[name] for name in Statistics._fields]) if "mode" in arrays else None
+    heights, survey = arrays.get("log_density"), None
+    if any(part is not None and part.shape != arrays["draws"].shape[:2] for part in [heights, *(statistics or ())]):
+        raise ValueError("statistics of another shape")
+    if header.get("survey"):
+        modes, symmetry = header["survey"]
+        survey = Survey(tuple(Mode(float(share), str(where)) for share, where in modes), str(symmetry))
+    findings = tuple(Finding(Cause(cause), str(text), bool(fails)) for cause, text, fails in header.get("findings", ()))
+    return Extras(usage, statistics, survey, Examination(findings, heights))
 
 
 def load_coda(path: FilePath) -> Parts:

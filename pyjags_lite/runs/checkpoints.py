@@ -30,7 +30,7 @@ from pyjags_lite.runs.migration import migrated_parameters
 from pyjags_lite.runs.runner import Runner, memory_limit
 
 MODEL_FILE, _LOCK_FILE = "model.pjl", "pyjags-lite.lock"
-_FILES = {"draws": "draws", "kept": "parameters"}  # by the field of a Recording
+_FILES = {"draws": "draws", "kept": "parameters", "statistics": "statistics"}  # by the field of a Recording
 _CONVERTED = "converted"  # takes the place of "parameters" whose meaning has changed
 _START_AFRESH = "Give another path, or delete this one to start afresh."
 
@@ -157,7 +157,10 @@ class Checkpoint:
             if draws.shape != (self.runner.n_chains, run["count"], len(monitoring.slots)):
                 raise DataError(f"the draws in {self._directory} do not fit its model", cure=_START_AFRESH)
             origin = run["start"] + run["n_burnin"]
-            self.recording = Recording(monitoring, origin, run["thin"], draws, stride, kept, run["done"])
+            statistics = (
+                self._verified("statistics", mode) if "statistics" in run["checksums"] else None
+            )  # not in 0.2.0
+            self.recording = Recording(monitoring, origin, run["thin"], draws, stride, kept, run["done"], statistics)
 
     def _allocate(self, field: str, shape: tuple[int, ...]) -> np.ndarray:
         return _new_array(self._directory / f"{self._files[field]}.npy", shape)
@@ -194,7 +197,7 @@ class Checkpoint:
             raise DataError(f"{held}, but the model is at {runner.iteration}", cure=_START_AFRESH)
 
     def _rows(self, name: str, draws: int) -> int:
-        return draws if name == "draws" else draws // self._run["stride"]
+        return draws if name in ("draws", "statistics") else draws // self._run["stride"]
 
     def _verified(self, name: str, mode: Any) -> np.ndarray:
         path = self._directory / f"{name}.npy"
@@ -235,10 +238,10 @@ class Checkpoint:
     def release(self) -> None:
         """Copy the draws to memory if they fit with ease, and otherwise leave them mapped, read-only."""
         recording = self.recording
-        if recording.draws.nbytes < memory_limit() / 8:
-            recording.draws = np.array(recording.draws)
-        else:
-            recording.draws = np.lib.format.open_memmap(self._directory / "draws.npy", "r")
+        for field in "draws", "statistics":
+            if (array := getattr(recording, field)) is not None:
+                path, fits = self._directory / f"{self._files[field]}.npy", array.nbytes < memory_limit() / 8
+                setattr(recording, field, np.array(array) if fits else np.lib.format.open_memmap(path, "r"))
         recording.kept = np.array(recording.kept)
 
     @contextlib.contextmanager

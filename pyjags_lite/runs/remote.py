@@ -17,6 +17,7 @@ from pyjags_lite.engine.progress import Progress
 from pyjags_lite.engine.recording import Recording
 from pyjags_lite.engine.threads import uninterrupted
 from pyjags_lite.errors import JagsError
+from pyjags_lite.native.memory import STATISTICS
 from pyjags_lite.runs import saving
 from pyjags_lite.runs.runner import Runner
 from pyjags_lite.runs.source import Packet
@@ -72,6 +73,7 @@ class _Leg(NamedTuple):
     slots: np.ndarray
     draws: np.ndarray
     kept: np.ndarray
+    statistics: np.ndarray
     seconds: float
 
 
@@ -81,7 +83,7 @@ def _run_leg(packet: Packet, iterations: int, watch: _Watch | None) -> _Leg:
         problem = "a worker has another version of pyjags-lite, NumPy or SciPy, so it cannot continue these chains"
         raise JagsError(problem, cure="Install the same versions on every machine.")
     chains, recording = runner.chains, None
-    draws = kept = np.empty((1, 0, 0))
+    draws = kept = statistics = np.empty((1, 0, 0))
     if watch:
         names, origin, thin, stride = watch
         first, last = (chains.iteration - origin) // thin, (chains.iteration + iterations - origin) // thin
@@ -89,13 +91,14 @@ def _run_leg(packet: Packet, iterations: int, watch: _Watch | None) -> _Leg:
         skipped, monitoring = first - first % stride if stride else first, runner.monitoring(names)
         draws = np.empty((1, last - skipped, len(monitoring.slots)))
         kept = np.empty((1, (last - skipped) // stride if stride else 0, len(runner.joint.coordinates)))
-        recording = Recording(monitoring, origin + skipped * thin, thin, draws, stride, kept)
-        draws = draws[:, first - skipped :]
+        statistics = np.empty((1, last - skipped, len(STATISTICS)))
+        recording = Recording(monitoring, origin + skipped * thin, thin, draws, stride, kept, statistics=statistics)
+        draws, statistics = draws[:, first - skipped :], statistics[:, first - skipped :]
     with Progress("", iterations, shown=False) as progress:
         chains.run(1, recording, progress)  # which compiles, and would spoil the timing
         began = time.perf_counter()
         chains.run(iterations - 1, recording, progress)
-    return _Leg(saving.chain_slots(chains)[0], draws[0], kept[0], time.perf_counter() - began)
+    return _Leg(saving.chain_slots(chains)[0], draws[0], kept[0], statistics[0], time.perf_counter() - began)
 
 
 def run(runner: Runner, executor: Any, iterations: int, recording: Recording | None, progress: Progress) -> None:
@@ -104,7 +107,7 @@ def run(runner: Runner, executor: Any, iterations: int, recording: Recording | N
     end, leg, longest, watch = chains.iteration + iterations, _FIRST_LEG, math.inf, None
     if recording:
         watch = _Watch(runner.names_of(recording.monitoring), recording.origin, recording.thin, recording.stride)
-        longest = recording.thin * max(1, _LEG_NUMBERS // recording.draws.shape[2])
+        longest = recording.thin * max(1, _LEG_NUMBERS // (recording.draws.shape[2] + len(STATISTICS)))
     while leg := int(min(leg, longest, end - chains.iteration)):
         chains.plan  # noqa: B018 (makes it, so that the slots sent back have their places)
         header, arrays = saving.pack(runner, by_name=False)
@@ -124,6 +127,8 @@ def _store(recording: Recording, legs: list[_Leg]) -> None:
     first = recording.count
     for chain, leg in enumerate(legs):
         recording.draws[chain, first : first + len(leg.draws)] = leg.draws
+        if recording.statistics is not None:
+            recording.statistics[chain, first : first + len(leg.draws)] = leg.statistics
         if len(leg.kept):
             recording.kept[chain, first // recording.stride :][: len(leg.kept)] = leg.kept
     recording.count += len(legs[0].draws)

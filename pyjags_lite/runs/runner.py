@@ -19,9 +19,10 @@ from pyjags_lite.errors import JagsError
 from pyjags_lite.fitted import Fitted
 from pyjags_lite.formats import Values
 from pyjags_lite.graph.variables import Role
-from pyjags_lite.native.memory import NAN_SLOT, State
+from pyjags_lite.native.memory import NAN_SLOT, STATISTICS, State
 from pyjags_lite.native.program import Program
 from pyjags_lite.posterior.samples import Samples
+from pyjags_lite.posterior.sampling import Statistics, Survey
 from pyjags_lite.posterior.storage import Usage
 from pyjags_lite.runs.source import Source
 
@@ -111,7 +112,8 @@ class Runner:
         stride = math.ceil(count / most)
         draws = allocate("draws", (self.n_chains, count, len(monitoring.slots)))
         kept = allocate("kept", (self.n_chains, count // stride, parameters))
-        return Recording(monitoring, origin, thin, draws, stride, kept)
+        statistics = allocate("statistics", (self.n_chains, count, len(STATISTICS)))
+        return Recording(monitoring, origin, thin, draws, stride, kept, statistics=statistics)
 
     def samples(self, recording: Recording) -> Samples:
         """The draws recorded so far."""
@@ -119,7 +121,13 @@ class Runner:
         iterations = recording.origin + recording.thin * np.arange(1, count + 1)
         kept = np.ascontiguousarray(recording.kept[:, : count // stride if stride else 0])
         fit = Fitted(self.compiled, kept, iterations[stride - 1 :: stride]) if kept.shape[1] else None
-        return Samples(recording.draws[:, :count], recording.monitoring.monitors, iterations, fit, self._usage)
+        statistics = None if recording.statistics is None else Statistics.of(recording.statistics[:, :count])
+        draws, monitors = recording.draws[:, :count], recording.monitoring.monitors
+        return Samples(draws, monitors, iterations, fit, self._usage, statistics, self._survey())
+
+    def _survey(self) -> Survey | None:
+        """What is known of the posterior's modes."""
+        return None
 
     @cached_property
     def _usage(self) -> Usage:

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from pyjags_lite.engine.progress import Progress
 from pyjags_lite.posterior.convergence import Convergence
 from pyjags_lite.posterior.samples import Samples
+from pyjags_lite.posterior.verdict.findings import Cause
 from pyjags_lite.runs.runner import Runner, memory_limit
 
 _FIRST_ROUND = 1000
 _DRAWS_PER_EFFECTIVE = 25  # more than this add little, and are thinned away
+_MOST_RETRIES, _RETRY_GROWTH = 2, 4.0  # further rounds for a fault that is not in the monitored columns
 _LEAST_GROWTH, _MOST_GROWTH, _MARGIN = 2.0, 10.0, 1.4
 
 
@@ -43,7 +45,7 @@ def sample_until(runner: Runner, names: tuple[str, ...] | None, ess: float, r_ha
     began, chains = time.monotonic(), runner.chains
     fitting = memory_limit() / 16 / (8 * runner.n_chains * len(runner.monitoring(names).slots))
     most_draws = max(4, min(max(_FIRST_ROUND, _DRAWS_PER_EFFECTIVE * ess / runner.n_chains), fitting))
-    length, best = _FIRST_ROUND, None
+    length, best, retries = _FIRST_ROUND, None, 0
 
     def check_time() -> None:
         if time.monotonic() - began >= seconds:
@@ -64,6 +66,15 @@ def sample_until(runner: Runner, names: tuple[str, ...] | None, ess: float, r_ha
             samples = runner.samples(recording)
             best = recording.count * thin, samples, samples.convergence(ess, r_hat)
         verdict, elapsed = best[2], time.monotonic() - began
-        if verdict or elapsed >= seconds or math.isnan(verdict.min_ess):
+        retries += not verdict.failing
+        if verdict or elapsed >= seconds or retries > _MOST_RETRIES or _is_hopeless(verdict):
             return Outcome(best[1], verdict, elapsed)
-        length = round(length * min(max(_MARGIN * ess / verdict.min_ess, _LEAST_GROWTH), _MOST_GROWTH))
+        wanted = _MARGIN * ess / verdict.min_ess if verdict.failing else _RETRY_GROWTH
+        length = round(length * min(max(wanted, _LEAST_GROWTH), _MOST_GROWTH))
+
+
+def _is_hopeless(verdict: Convergence) -> bool:
+    """Whether more draws cannot change it."""
+    causes = {finding.cause for finding in verdict.findings if finding.fails}
+    only_diverged = causes == {Cause.DIVERGENCES} and not verdict.failing
+    return math.isnan(verdict.min_ess) or Cause.LABEL_SWITCHING in causes or only_diverged

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from pyjags_lite.native.blocks import BLOCK, add_scaled, copy, dot, multiply
-from pyjags_lite.native.memory import ADAPTING, Slots
+from pyjags_lite.native.memory import ADAPTING, DIVERGENCES, PATH_STEP_SIZE, PATH_STEPS, Slots
 from pyjags_lite.native.numba_cache import native, native_inline
 from pyjags_lite.native.records import Table, unpack_in
 from pyjags_lite.native.runtime import Pointer, at, doubles, exponential, normal, run, uniform, words
@@ -112,10 +112,19 @@ def _path_error(state: Pointer, plan: Plan, end: Point, start: Point, angle: flo
     n, kick = plan.size, math.tan(angle / 2)
     _duplicate(end, start, n)
     for _ in range(count):
+        plan.tuning.last_height = end.log_density[0]
         _leapfrog(state, plan, end, kick)
         if not math.isfinite(end.log_density[0]):
             break
     return _energy(end, n) - _energy(start, n)
+
+
+@native
+def _report_divergence(state: Pointer, plan: Plan, end: Point, start: Point) -> None:
+    """A path that was sound until its density vanished has only met a wall, along which other updates can move."""
+    at_wall = not math.isfinite(end.log_density[0]) and start.log_density[0] - plan.tuning.last_height < _DIVERGENCE
+    if plan.tuning.is_alone or not at_wall:
+        state[DIVERGENCES] += 1
 
 
 @native
@@ -139,6 +148,8 @@ def _fixed_path(state: Pointer, plan: Plan, step: float) -> float:
         error = _path_error(state, plan, end, current, angle / fineness, count * fineness)
     if not abs(error) < _FAILURE:  # a huge gain too: it is more likely rounding error than a better place
         tuning.dead_ends += 1
+        if not abs(error) < _DIVERGENCE:
+            _report_divergence(state, plan, end, current)
     elif error < exponential(state):
         coarser = 1
         while (
@@ -168,11 +179,13 @@ def _no_u_turn(state: Pointer, plan: Plan, step: float) -> float:
         end, new_weight, open_trees = front if forwards else back, 0.0, 0
         copy(running, momentum_sum, n)
         for leaf in range(1 << depth):
+            tuning.last_height = end.log_density[0]
             _leapfrog(state, plan, end, kick if forwards else -kick)
             steps += 1
             error = _energy(end, n) - start_energy
             if not abs(error) < _DIVERGENCE:
                 tuning.divergences += 1
+                _report_divergence(state, plan, end, current)
                 return accepted / steps
             own = math.exp(min(-error, 600.0))
             accepted += min(own, 1.0)
@@ -272,7 +285,9 @@ def update(state: Pointer, address: int) -> None:
         current.momentum[i] /= plan.metric.scale[i]
     _inverse_mass_times(plan, current.velocity, current.momentum)
     step = tuning.step * (0.8 + 0.3 * uniform(state))  # varied, to avoid resonance
+    before = tuning.leapfrogs
     acceptance = _fixed_path(state, plan, step) if tuning.duration else _no_u_turn(state, plan, step)
+    state[PATH_STEPS], state[PATH_STEP_SIZE] = tuning.leapfrogs - before, step
     tuning.iterations += 1
     evaluated, elsewhere = noise, False  # where the density was last evaluated, and whether the chain is not there
     for i in range(plan.dimension):

@@ -34,6 +34,7 @@ class Tuning(Fields):
     sat_out: int
     is_alone: int  # nothing else moves the chain
     is_current: int  # the first point is the chain's, with its gradient
+    last_height: float  # the log density before the latest step of a path
     # Dual averaging of the step:
     acceptance: float  # the rate aimed at
     averaged: int

@@ -1,0 +1,197 @@
+"""The checks that need the model, on a bounded share of the kept draws. None depends on the verdict's targets."""
+
+import math
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from pyjags_lite.errors import JagsError
+from pyjags_lite.posterior import diagnostics
+from pyjags_lite.posterior.fit import Anatomy, Fit
+from pyjags_lite.posterior.verdict import chains, priors
+from pyjags_lite.posterior.verdict.findings import Cause, Finding, as_series, evenly, together
+from pyjags_lite.posterior.verdict.ridges import Ridge, find_ridges
+
+_LARGEST_MODEL = 2_000_000  # values; a larger one takes too long to build again
+_WORK, _EXPORT_WORK = 4_000_000, 200_000_000  # values of the density, for the verdict's draws and for a file's
+_FEWEST_DRAWS, _MOST_DRAWS = 25, 2000  # in each chain, and in all
+_MOST_PRIORS, _MOST_COLUMNS = 100, 200
+_POINTS_FOR_A_PRIOR = 100
+_RARELY, _OFTEN = 0.001, 0.02  # shares of the iterations that diverge
+
+
+class Examination(NamedTuple):
+    findings: tuple[Finding, ...] = ()
+    log_density: np.ndarray | None = None  # (chain, draw), NaN at the draws that were left out
+
+
+class Run(NamedTuple):
+    draws: np.ndarray  # (chain, draw, column), of what was monitored
+    names: Collection[str]  # of those columns
+    iterations: np.ndarray
+    divergences: np.ndarray | None  # (chain, draw)
+
+
+def _anatomy(fit: Fit | None) -> tuple[Anatomy, np.ndarray] | None:
+    try:
+        return fit.anatomy() if fit and fit.size <= _LARGEST_MODEL else None
+    except JagsError:  # unpickled where one of its distributions is not registered
+        return None
+
+
+def _flat(draws: np.ndarray) -> np.ndarray:
+    return draws.reshape(draws.shape[0] * draws.shape[1], draws.shape[2])
+
+
+def _spread_out(values: np.ndarray, kept: np.ndarray, iterations: np.ndarray) -> np.ndarray:
+    table = np.full((len(values) // len(kept), len(iterations)), np.nan)
+    table[:, np.searchsorted(iterations, kept)] = values.reshape(-1, len(kept))
+    return table
+
+
+def log_density(fit: Fit | None, iterations: np.ndarray) -> np.ndarray | None:
+    """(chain, draw), at all the kept draws unless that would take long."""
+    if (found := _anatomy(fit)) is None:
+        return None
+    anatomy, kept = found
+    chosen = evenly(len(kept), max(_FEWEST_DRAWS, _EXPORT_WORK // anatomy.work // len(anatomy.draws)))
+    return _spread_out(anatomy.log_density(_flat(anatomy.draws[:, chosen]))[0], kept[chosen], iterations)
+
+
+def examine(fit: Fit | None, run: Run) -> Examination:
+    if (found := _anatomy(fit)) is None or len(found[1]) < _FEWEST_DRAWS:
+        return Examination(tuple(_divergences(run, None)))
+    examiner = _Examiner(*found, run)
+    findings = [*_divergences(run, examiner)]
+    try:
+        findings += examiner.findings()
+    except np.linalg.LinAlgError:  # draws near the ends of the doubles, which the verdict reports itself
+        pass
+    return Examination(tuple(findings), _spread_out(examiner.heights.ravel(), examiner.iterations, run.iterations))
+
+
+def _divergences(run: Run, examiner: _Examiner | None) -> Iterator[Finding]:
+    if run.divergences is None:
+        return
+    thin = run.iterations[1] - run.iterations[0] if len(run.iterations) > 1 else 1
+    count, total = run.divergences.sum(), run.divergences.size * thin
+    if count > max(2, _RARELY * total):
+        where, often = examiner.place_of(run.divergences > 0) if examiner else "", bool(count > _OFTEN * total)
+        yield Finding(
+            Cause.DIVERGENCES,
+            f"{count:,.0f} of {total:,} Hamiltonian paths diverged{where}. The posterior is too sharp there for the "
+            f"steps, so that part {'is' if often else 'may be'} explored poorly. Adapt for longer, use a prior that "
+            'keeps away from there, or compare with samplers="gibbs".',
+            often,
+        )
+
+
+class _Examiner:
+    def __init__(self, anatomy: Anatomy, kept: np.ndarray, run: Run) -> None:
+        self._anatomy, self._run, self._kept, self._monitored = anatomy, run, kept, set(run.names)
+        most = min(_MOST_DRAWS, _WORK // anatomy.work) // len(anatomy.draws)
+        chosen = evenly(len(kept), max(most, 2 * _FEWEST_DRAWS))
+        self.iterations, self._draws = kept[chosen], anatomy.draws[:, chosen]
+        self._points = _flat(self._draws)
+        self._values = anatomy.values(self._points).reshape(self._draws.shape)
+        self.heights, self._fits = (part.reshape(self._draws.shape[:2]) for part in anatomy.log_density(self._points))
+        self._moving = anatomy.continuous & (self._points.std(axis=0) > 0) & np.isfinite(self._values).all(axis=(0, 1))
+
+    def _smallest(self, marks: np.ndarray, most: int) -> np.ndarray:
+        """Of the marked columns, first those of the smallest variables: a model's top level is among them."""
+        columns, variables = np.flatnonzero(marks), self._anatomy.variables
+        return np.sort(columns[np.argsort(np.bincount(variables)[variables[columns]], kind="stable")[:most]])
+
+    def findings(self) -> Iterator[Finding]:
+        anatomy, values = self._anatomy, _flat(self._values)
+        affordable = max(8, 5 * _WORK // (_POINTS_FOR_A_PRIOR * anatomy.work))
+        tops = self._smallest(self._moving & anatomy.priors.fixed, min(_MOST_PRIORS, affordable))
+        apart, ridges = self._apart(), list[Ridge]()
+        fit_r_hat = float(chains.r_hats(self._fits[:, :, None])[0])
+        fits_alike = fit_r_hat <= chains.FAR_APART
+        if len(few := self._smallest(np.isin(np.arange(len(self._moving)), tops), len(values) // 10)) > 1:
+            drifting = np.isin(few, list(apart))
+            drifting[drifting] = chains.drifts(self._draws[:, :, few[drifting]])
+            if fits_alike and np.count_nonzero(np.isin(few, list(apart))) == drifting.sum():
+                ridges = find_ridges(anatomy, few, self._points, values, drifting)
+        yield from self._unmonitored(apart, ridges, fit_r_hat)
+        yield from [self._unidentified(ridge) for ridge in ridges if self._shows(ridge)][:3]
+        if fits_alike and len(tops):  # a stuck chain says nothing of the priors
+            pressed = priors.pressed(anatomy, tops, self._points[-1], values)
+            yield from pressed.values()
+            yield from priors.conflicts(anatomy, tops, self._points, pressed)
+
+    def _apart(self) -> dict[int, float]:
+        """The continuous columns on which the chains disagree beyond chance, the worst first, with their R-hats."""
+        columns = np.flatnonzero(self._moving)
+        limit = chains.FAR_APART + 0.05 * math.log10(max(len(columns), 1))  # the largest of many is larger
+        rough = np.nan_to_num(diagnostics.r_hat_of_mean(as_series(self._draws[:, :, columns])))
+        columns = self._smallest(
+            np.isin(np.arange(len(self._moving)), columns[rough > chains.FAR_APART]), _MOST_COLUMNS
+        )
+        found = chains.r_hats(self._draws[:, :, columns]) if len(columns) else np.zeros(0)
+        return {int(columns[i]): float(found[i]) for i in np.argsort(-found) if found[i] > limit}
+
+    def _unmonitored(self, apart: dict[int, float], ridges: list[Ridge], fit_r_hat: float) -> Iterator[Finding]:
+        anatomy, fits_alike = self._anatomy, fit_r_hat <= chains.FAR_APART
+        hidden = [column for column in apart if anatomy.name(column) not in self._monitored]
+        if hidden and ridges:  # a redundant parameterisation may drift, so long as the fit does not
+            hidden = list(np.compress(~chains.drifts(self._draws[:, :, hidden]), hidden))
+        if hidden:
+            members = {anatomy.variable(c): anatomy.variables == anatomy.variables[c] for c in apart}
+            small = {name: self._values[:, :, own] for name, own in members.items() if own.sum() <= _MOST_COLUMNS}
+            if names := chains.relabelled(dict(list(small.items())[:12]), fits_alike):
+                yield chains.label_switching(names, monitored=False)
+                return
+        worst = [f"{anatomy.name(column)} ({min(apart[column], 99):.2f})" for column in hidden]
+        if worst or not fits_alike:
+            worst += [f"the log likelihood ({min(fit_r_hat, 99):.2f})"] * (not fits_alike)
+            text = f"The chains disagree on what was not monitored, with R-hats of {together(worst, 4)}."
+            cure = "Monitor the default nodes to see how, and run a longer burn-in."
+            yield Finding(Cause.UNMONITORED, f"{text} {cure}", True)
+            name, draws = (
+                (anatomy.name(hidden[0]), self._values[:, :, hidden[0]])
+                if hidden
+                else ("the log likelihood", self._fits)
+            )
+            yield from filter(None, [chains.chain_apart(name, draws, self.heights)])
+
+    def _shows(self, ridge: Ridge) -> bool:
+        """Whether a node of the ridge is monitored, itself or through a function such as 1 / sqrt(tau)."""
+        if any(self._anatomy.name(column) in self._monitored for column in ridge.columns):
+            return True
+        draws = self._run.draws[:, np.searchsorted(self._run.iterations, self.iterations), :_MOST_COLUMNS]
+        seen, own = (_scores(_flat(part)) for part in (draws, self._values[:, :, ridge.columns]))
+        return bool((abs(seen.T @ own) > 0.95 * len(own)).any())
+
+    def _unidentified(self, ridge: Ridge) -> Finding:
+        names = together([self._anatomy.name(column) for column in ridge.columns])
+        if ridge.is_crossed:
+            problem = f"Only their priors identify {names}: the data fix the combination {ridge.combination}."
+        else:
+            problem = f"The data hardly identify {names}: the chains agree only on the combination {ridge.combination}."
+        return Finding(Cause.UNIDENTIFIED, f"{problem} Fix one of them or drop it, or report only the combination.")
+
+    def place_of(self, diverged: np.ndarray) -> str:
+        """The node whose values set the draws with divergences most clearly apart from the others."""
+        marks = diverged[:, np.searchsorted(self._run.iterations, self._kept)].ravel()
+        columns, points = self._smallest(self._moving, _MOST_COLUMNS), _flat(self._anatomy.draws)
+        if not (marks.any() and len(columns)):
+            return ""
+        scores = _scores(points[:, columns])
+        shifts = scores[marks].mean(axis=0)
+        best = int(abs(shifts).argmax())
+        if abs(shifts[best]) < max(0.3, 2.5 / math.sqrt(marks.sum())):
+            return ""
+        value = np.median(self._anatomy.values(points[marks][evenly(marks.sum(), 50)])[:, columns[best]])
+        overall = np.median(self._values[:, :, columns[best]])
+        size = "small" if value < overall else "large"
+        return f", mostly where {self._anatomy.name(columns[best])} is {size} (near {value:.3g}; its median is {overall:.3g})"
+
+
+def _scores(points: np.ndarray) -> np.ndarray:
+    """Each column's ranks, as normal scores; 0 in a constant column."""
+    ranks = points.argsort(axis=0).argsort(axis=0)
+    return scipy.special.ndtri((ranks + 0.5) / len(points)) * (points != points[0]).any(axis=0)

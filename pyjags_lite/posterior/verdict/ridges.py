@@ -1,0 +1,140 @@
+"""Finds parameters that the data fix only in combination, so that their priors alone tell them apart.
+
+Such parameters are *tied*: each is almost a linear function of the others, in their values, logs or squares. So are
+those of an uncentred regression, but there the priors have next to no share in the information along the ridge.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pyjags_lite.posterior.fit import Anatomy
+
+_TIED, _TIGHT = 0.2, 0.01  # the share of a variance that the others leave unexplained
+_PRIOR_DECIDES, _PRIOR_DECIDES_IF_TIGHT = 0.85, 0.5  # its share of the information
+_QUANTILES = 16
+
+
+def _number(weight: float) -> str:
+    """Nothing for a weight that is 1 within its error."""
+    return "" if abs(abs(weight) - 1) < 0.12 else f"{abs(weight):.2g}"
+
+
+def _sum(names: list[str], weights: np.ndarray) -> str:
+    terms = [
+        f"{'-' if w < 0 else '+'} {_number(w)}{' * ' * bool(_number(w))}{n}"
+        for n, w in zip(names, weights, strict=True)
+    ]
+    return " ".join(terms).removeprefix("+ ")
+
+
+def _product(names: list[str], weights: np.ndarray) -> str:
+    terms = [
+        f"{'/' if w < 0 else '*'} {n}{'^' * bool(_number(w))}{_number(w)}" for n, w in zip(names, weights, strict=True)
+    ]
+    return " ".join(terms).removeprefix("* ")
+
+
+class _View(NamedTuple):
+    of: Callable[[np.ndarray], np.ndarray]
+    written: Callable[[list[str], np.ndarray], str]
+
+
+_VIEWS = (
+    _View(lambda x: x, _sum),
+    _View(lambda x: np.log(abs(x)), _product),
+    _View(np.square, lambda names, weights: _sum([f"{name}^2" for name in names], weights)),
+    _View(np.reciprocal, lambda names, weights: _sum([f"1/{name}" for name in names], weights)),  # of precisions
+)
+
+
+class Ridge(NamedTuple):
+    columns: np.ndarray
+    combination: str  # one that the data fix
+    looseness: float
+    is_crossed: bool  # by the chains; otherwise they still drift along it
+
+
+def _prior_shares(anatomy: Anatomy, columns: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """By Stein's identity, a coordinate's covariance with the slope of the log posterior is -1. The prior's part."""
+    levels = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
+    u = np.quantile(points[:, columns], levels, axis=0)
+    at = np.tile(points[0], (u.size, 1))
+    at[np.arange(u.size), along := np.tile(columns, _QUANTILES)] = u.ravel()
+    heights = anatomy.split(at, along)[0].reshape(u.shape)
+    middles, slopes = (u[1:] + u[:-1]) / 2, np.diff(heights, axis=0) / np.diff(u, axis=0)
+    slopes = np.array([np.interp(points[:, c], middles[:, i], slopes[:, i]) for i, c in enumerate(columns)]).T
+    u = points[:, columns]
+
+    def share(x: np.ndarray, slope: np.ndarray) -> np.ndarray:
+        return -((x - x.mean(axis=0)) * slope).mean(axis=0)
+
+    # A product's ridge is straight on a log scale, and the prior ends it there.
+    on_log_scale = np.where(anatomy.priors.transformed[columns], 0, share(np.log(abs(u)), u * slopes))
+    return np.clip(np.nan_to_num(np.fmax(share(u, slopes), on_log_scale)), 0, 1)
+
+
+def _unexplained(correlation: np.ndarray) -> np.ndarray:
+    return 1 / np.linalg.inv(correlation + 1e-12 * np.eye(len(correlation))).diagonal()
+
+
+def _simplest(correlation: np.ndarray, members: np.ndarray) -> tuple[list[int], float]:
+    """A few members that are tied almost as closely as all, and how closely."""
+    unexplained = _unexplained(correlation[np.ix_(members, members)])
+    chosen, least = [members[np.argmax(unexplained <= 3 * unexplained.min())]], 3 * unexplained.min()
+    left = correlation.copy()  # what the chosen ones, but for the first, do not explain
+    while left[chosen[0], chosen[0]] > 2 * least or len(chosen) == 1:
+        if not (others := [member for member in members if member not in chosen]):
+            break
+        best = max(others, key=lambda other: left[chosen[0], other] ** 2 / (left[other, other] + 1e-12))
+        left -= np.outer(left[best], left[best]) / (left[best, best] + 1e-12)
+        chosen.append(best)
+    return sorted(chosen), float(left[chosen[0], chosen[0]])
+
+
+def _in_view(
+    anatomy: Anatomy, view: _View, columns: np.ndarray, values: np.ndarray, shares: np.ndarray, drifting: np.ndarray
+) -> Iterator[Ridge]:
+    seen = view.of(values)
+    usable = np.isfinite(spreads := seen.std(axis=0)) & (spreads > 0)
+    seen = np.where(usable, (seen - seen.mean(axis=0)) / spreads, 0)
+    # One huge draw that two columns share is no tie.
+    seen[:, (seen**2).max(axis=0) > 0.2 * len(seen)] = 0
+    correlation = seen.T @ seen / len(seen)
+    np.fill_diagonal(correlation, 1)
+    roots = np.sqrt(np.where(drifting, 1, shares)) * (_unexplained(correlation) < _TIED)
+    if not roots.any():
+        return
+    # An eigenvalue is the priors' share of the information in one direction.
+    found, directions = np.linalg.eigh(correlation * np.outer(roots, roots))
+    for share, direction in zip(found[::-1][:10], directions.T[::-1], strict=False):
+        if share < _PRIOR_DECIDES_IF_TIGHT:
+            break
+        members = np.flatnonzero(abs(correlation @ (roots * direction)) > 0.15 * np.sqrt(share))
+        if len(members) < 2:
+            continue
+        chosen, looseness = _simplest(correlation, members)
+        block, crossed = correlation[np.ix_(chosen, chosen)], not drifting[chosen].any()
+        own = np.linalg.eigvalsh(block * np.outer(roots[chosen], roots[chosen]))[-1]
+        if (looseness < _TIGHT and share > _PRIOR_DECIDES_IF_TIGHT and own > 0.1) or (
+            looseness < _TIED and own > _PRIOR_DECIDES and crossed and roots[chosen].min() > 0.3
+        ):
+            weights = np.linalg.eigh(block)[1][:, 0] / spreads[chosen]
+            written = view.written([anatomy.name(column) for column in columns[chosen]], weights / weights[0])
+            yield Ridge(columns[chosen], written, looseness, crossed)
+
+
+def find_ridges(
+    anatomy: Anatomy, columns: np.ndarray, points: np.ndarray, values: np.ndarray, drifting: np.ndarray
+) -> list[Ridge]:
+    """Among ``columns``, which have fixed priors. Chains drift in some, so their spread there says nothing."""
+    shares = _prior_shares(anatomy, columns, points)
+    found = [
+        ridge for view in _VIEWS for ridge in _in_view(anatomy, view, columns, values[:, columns], shares, drifting)
+    ]
+    ridges: list[Ridge] = []
+    for ridge in sorted(found, key=lambda ridge: ridge.looseness):
+        if not any(np.isin(ridge.columns, tighter.columns).any() for tighter in ridges):
+            ridges.append(ridge)
+    return ridges
