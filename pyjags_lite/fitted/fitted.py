@@ -1,7 +1,8 @@
 """A model with the full parameter vector of some of its draws."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pyjags_lite.engine.parameters import by_name
-from pyjags_lite.engine.threads import building
+from pyjags_lite.engine.threads import building, one_blas_thread
 from pyjags_lite.errors import JagsError, did_you_mean, listed
 from pyjags_lite.fitted.as_fitted import AsFitted
 from pyjags_lite.fitted.censoring import as_observed
@@ -118,9 +119,10 @@ class Fitted:
     def prior(self, variables: Sequence[str], n_draws: int, rng: np.random.Generator) -> Mapping[str, np.ndarray]:
         return prior_draws(self._as_fitted, variables, n_draws, rng)
 
-    @building()
-    def anatomy(self) -> tuple[Terms, np.ndarray]:
-        return Terms(self._joint, self._all, self._new_joint), self._iterations
+    @contextmanager
+    def anatomy(self) -> Iterator[Terms]:
+        with building(), one_blas_thread():
+            yield Terms(self._joint, self._all, self._iterations, self._new_joint)
 
     @property
     def size(self) -> int:

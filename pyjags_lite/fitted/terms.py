@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from pyjags_lite.engine.parameters import elements_of
-from pyjags_lite.engine.threads import building
 from pyjags_lite.errors import JagsError
 from pyjags_lite.fitted.replay import Replay, blocks, joined, positions
 from pyjags_lite.graph.density.joint import Joint
@@ -20,8 +19,15 @@ from pyjags_lite.posterior.fit import FixedPriors
 class Terms:
     """``given`` builds the joint again, with more data."""
 
-    def __init__(self, joint: Joint, draws: np.ndarray, given: Callable[[Mapping[str, np.ndarray]], Joint]) -> None:
+    def __init__(
+        self,
+        joint: Joint,
+        draws: np.ndarray,
+        iterations: np.ndarray,
+        given: Callable[[Mapping[str, np.ndarray]], Joint],
+    ) -> None:
         self._joint, self.draws, self._given, self._elements = joint, draws, given, elements_of(joint)
+        self.iterations = iterations
         self._variables = list(joint.graph.variables)
         self.variables = np.searchsorted([variable.first for variable in self._variables], self._elements, "right") - 1
         self.continuous = joined(np.full(len(free.slots), free.limits is None) for free in joint.free) > 0
@@ -36,16 +42,13 @@ class Terms:
     def variable(self, column: int) -> str:
         return self._variable(column).name
 
-    @building()
     def values(self, points: np.ndarray) -> np.ndarray:
         return self._values(points)
 
-    @building()
     def log_density(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         sums = [(terms.sum(axis=1), terms.sum(axis=1, where=self._of_data)) for _, terms in self._terms(points)]
         return tuple(np.concatenate(sums, axis=1))
 
-    @building()
     def split(self, points: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         own, rest = np.empty((2, len(points)))
         for part, terms in self._terms(points):
@@ -55,7 +58,6 @@ class Terms:
         return own, rest
 
     @cached_property
-    @building()
     def priors(self) -> FixedPriors:
         fixed, bounds = [], [np.zeros((2, 0))]
         for free in self._joint.free:
@@ -69,14 +71,12 @@ class Terms:
             bounds.append(ends)
         return FixedPriors(joined(fixed) > 0, *np.hstack(bounds), self._joint.coordinates != self._elements)
 
-    @building()
     def describe_prior(self, column: int) -> tuple[str, str]:
         element = self._elements[column]
         nodes = next(free.nodes for free in self._joint.free if element in free.elements)
         row = int((nodes.slots == element).any(axis=0).argmax())
         return nodes.describe_law(row, self._joint.graph.space.slots.image), nodes.distribution.about
 
-    @building()
     def allows(self, point: np.ndarray, column: int, value: float) -> bool:
         variable, element = self._variable(column), self._elements[column]
         data = self._joint.graph.space.slots.image[variable.slots]
@@ -89,7 +89,7 @@ class Terms:
         moved = joint.graph.variables
         shifts = np.array([moved[v.name].first - v.first for v in self._variables])
         elements, own = self._elements + shifts[self.variables], element - variable.first + moved[variable.name].first
-        terms = Terms(joint, self.draws, self._given)
+        terms = Terms(joint, self.draws, self.iterations, self._given)
         _, found = next(terms._terms(point[None, positions(elements, terms._elements)]))
         return bool(np.isfinite(found[0, joined(factor.subjects for factor in joint.factors) != own]).all())
 

@@ -17,6 +17,7 @@ from pyjags_lite.posterior.verdict.findings import Cause, Finding, evenly
 
 _MOST_NAMED = 3
 _MOST_DRAWS, _MOST_ELEMENTS, _MOST_VARIABLES = 500, 200, 12  # in the search for label switching
+_OF_UNMONITORED = Cause.UNMONITORED, Cause.CHAIN_APART, Cause.LABEL_SWITCHING, Cause.SIGNS
 _EXPLAIN_DISAGREEMENT = Cause.LABEL_SWITCHING, Cause.CHAIN_APART, Cause.UNIDENTIFIED, Cause.MODES
 
 
@@ -80,10 +81,10 @@ def judge(
     apart, few = r_hats[r_hats > r_hat], sizes[sizes < ess]
     failing = tuple(dict.fromkeys([*apart.index, *few.index]))
     findings = examined.findings
-    if max_r_hat > chains.FAR_APART and not any(finding.cause is Cause.UNIDENTIFIED for finding in findings):
-        if causes := tuple(_disagreement(summary["r_hat"], monitors, draws, examined.log_density)):
-            hidden = Cause.UNMONITORED, Cause.CHAIN_APART, Cause.LABEL_SWITCHING  # the same trouble, seen elsewhere
-            findings = (*causes, *[finding for finding in findings if finding.cause not in hidden])
+    if max_r_hat > chains.FAR_APART:  # what was not monitored shows the same trouble, so only these columns are named
+        findings = tuple(found for found in findings if found.cause not in _OF_UNMONITORED)
+        if not any(found.fails and found.cause is Cause.UNIDENTIFIED for found in findings):
+            findings = (*_disagreement(summary["r_hat"], monitors, draws, examined.log_density), *findings)
     findings = tuple(sorted(findings, key=lambda finding: not finding.fails))
     converged, advice = not failing and not any(finding.fails for finding in findings), []
     if not failing:
@@ -100,10 +101,7 @@ def judge(
             )
         if len(few):
             lines.append(f"Too few effective draws (under {ess:,g}): {_worst(few, ',.0f')}.")
-        explained = any(
-            found.cause in _EXPLAIN_DISAGREEMENT and (found.fails or found.cause is Cause.UNIDENTIFIED)
-            for found in findings
-        )
+        explained = any(found.fails and found.cause in _EXPLAIN_DISAGREEMENT for found in findings)
         advice = [] if explained and max_r_hat > chains.FAR_APART else [_advice(judged, max_r_hat, ess / min_ess)]
     message = "\n".join([*lines, *advice, *[finding.text for finding in findings], *notes])
     return Convergence(converged, max_r_hat, min_ess, failing, message, findings)

@@ -1,6 +1,7 @@
 """What the results need from a fitted model, beyond its monitored draws."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -73,6 +74,7 @@ class Anatomy(Protocol):
     """A model's joint density, term by term. A *point* has a column for each coordinate, discrete ones included."""
 
     draws: np.ndarray  # (chain, kept draw, column)
+    iterations: np.ndarray  # of those draws, which are not thinned for a large model as those of a ``Fit`` are
     continuous: np.ndarray  # marks columns
     variables: np.ndarray  # a number for the variable of each column
     work: int  # the values that one point takes to compute
@@ -151,8 +153,8 @@ class Fit(Protocol):
     def prior(self, variables: Sequence[str], n_draws: int, rng: np.random.Generator) -> Mapping[str, np.ndarray]:
         """Joint draws (draw, *shape) of the variables, responses included, as if no response were observed."""
 
-    def anatomy(self) -> tuple[Anatomy, np.ndarray]:
-        """With the iteration numbers of its draws, which are not thinned for a large model as the others are."""
+    def anatomy(self) -> AbstractContextManager[Anatomy]:
+        """It may be used only inside its block."""
 
     @property
     def size(self) -> int:

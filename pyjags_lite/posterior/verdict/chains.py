@@ -34,6 +34,8 @@ def relabelled(variables: Mapping[str, np.ndarray], fits_alike: bool | None) -> 
     """
 
     def agree_once_sorted(draws: np.ndarray) -> bool:
+        if draws.shape[2] > 2 and r_hats(abs(draws)).max() < _AGREE:  # mirrored loadings can pass for permuted ones
+            return False
         return np.count_nonzero(r_hats(draws) > 1.2) > 1 and r_hats(np.sort(draws, axis=2)).max() < _AGREE
 
     if fits_alike is False:

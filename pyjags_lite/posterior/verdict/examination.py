@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from pyjags_lite.posterior.verdict.ridges import Ridge, find_ridges
 _LARGEST_MODEL = 2_000_000  # values; a larger one takes too long to build again
 _WORK, _EXPORT_WORK = 4_000_000, 200_000_000  # values of the density, for the verdict's draws and for a file's
 _FEWEST_DRAWS, _MOST_DRAWS = 25, 2000  # in each chain, and in all
-_MOST_PRIORS, _MOST_COLUMNS = 100, 200
+_MOST_PRIORS, _MOST_CLIMBED, _MOST_COLUMNS = 100, 40, 200
 _POINTS_FOR_A_PRIOR = 100
 _RARELY, _OFTEN = 0.001, 0.02  # shares of the iterations that diverge
 
@@ -34,13 +35,6 @@ class Run(NamedTuple):
     divergences: np.ndarray | None  # (chain, draw)
 
 
-def _anatomy(fit: Fit | None) -> tuple[Anatomy, np.ndarray] | None:
-    try:
-        return fit.anatomy() if fit and fit.size <= _LARGEST_MODEL else None
-    except JagsError:  # unpickled where one of its distributions is not registered
-        return None
-
-
 def _flat(draws: np.ndarray) -> np.ndarray:
     return draws.reshape(draws.shape[0] * draws.shape[1], draws.shape[2])
 
@@ -53,23 +47,23 @@ def _spread_out(values: np.ndarray, kept: np.ndarray, iterations: np.ndarray) ->
 
 def log_density(fit: Fit | None, iterations: np.ndarray) -> np.ndarray | None:
     """(chain, draw), at all the kept draws unless that would take long."""
-    if (found := _anatomy(fit)) is None:
-        return None
-    anatomy, kept = found
-    chosen = evenly(len(kept), max(_FEWEST_DRAWS, _EXPORT_WORK // anatomy.work // len(anatomy.draws)))
-    return _spread_out(anatomy.log_density(_flat(anatomy.draws[:, chosen]))[0], kept[chosen], iterations)
+    if fit is not None and fit.size <= _LARGEST_MODEL:
+        with suppress(JagsError), fit.anatomy() as anatomy:  # a pickle may name a distribution that is not registered
+            kept, draws = anatomy.iterations, anatomy.draws
+            chosen = evenly(len(kept), max(_FEWEST_DRAWS, _EXPORT_WORK // anatomy.work // len(draws)))
+            return _spread_out(anatomy.log_density(_flat(draws[:, chosen]))[0], kept[chosen], iterations)
+    return None
 
 
 def examine(fit: Fit | None, run: Run) -> Examination:
-    if (found := _anatomy(fit)) is None or len(found[1]) < _FEWEST_DRAWS:
-        return Examination(tuple(_divergences(run, None)))
-    examiner = _Examiner(*found, run)
-    findings = [*_divergences(run, examiner)]
-    try:
-        findings += examiner.findings()
-    except np.linalg.LinAlgError:  # draws near the ends of the doubles, which the verdict reports itself
-        pass
-    return Examination(tuple(findings), _spread_out(examiner.heights.ravel(), examiner.iterations, run.iterations))
+    if fit is not None and fit.size <= _LARGEST_MODEL:
+        # Algebra can fail on draws near the ends of the doubles, which the verdict reports by itself.
+        with suppress(JagsError, np.linalg.LinAlgError), fit.anatomy() as anatomy:
+            if len(anatomy.iterations) >= _FEWEST_DRAWS and anatomy.draws.size:
+                examiner = _Examiner(anatomy, run)
+                heights = _spread_out(examiner.heights.ravel(), examiner.iterations, run.iterations)
+                return Examination((*_divergences(run, examiner), *examiner.findings()), heights)
+    return Examination(tuple(_divergences(run, None)))
 
 
 def _divergences(run: Run, examiner: _Examiner | None) -> Iterator[Finding]:
@@ -89,8 +83,8 @@ def _divergences(run: Run, examiner: _Examiner | None) -> Iterator[Finding]:
 
 
 class _Examiner:
-    def __init__(self, anatomy: Anatomy, kept: np.ndarray, run: Run) -> None:
-        self._anatomy, self._run, self._kept, self._monitored = anatomy, run, kept, set(run.names)
+    def __init__(self, anatomy: Anatomy, run: Run) -> None:
+        self._anatomy, self._run, self._monitored, kept = anatomy, run, set(run.names), anatomy.iterations
         most = min(_MOST_DRAWS, _WORK // anatomy.work) // len(anatomy.draws)
         chosen = evenly(len(kept), max(most, 2 * _FEWEST_DRAWS))
         self.iterations, self._draws = kept[chosen], anatomy.draws[:, chosen]
@@ -102,26 +96,31 @@ class _Examiner:
     def _smallest(self, marks: np.ndarray, most: int) -> np.ndarray:
         """Of the marked columns, first those of the smallest variables: a model's top level is among them."""
         columns, variables = np.flatnonzero(marks), self._anatomy.variables
-        return np.sort(columns[np.argsort(np.bincount(variables)[variables[columns]], kind="stable")[:most]])
+        return columns[np.argsort(np.bincount(variables)[variables[columns]], kind="stable")[:most]]
 
     def findings(self) -> Iterator[Finding]:
         anatomy, values = self._anatomy, _flat(self._values)
         affordable = max(8, 5 * _WORK // (_POINTS_FOR_A_PRIOR * anatomy.work))
         tops = self._smallest(self._moving & anatomy.priors.fixed, min(_MOST_PRIORS, affordable))
-        apart, ridges = self._apart(), list[Ridge]()
-        fit_r_hat = float(chains.r_hats(self._fits[:, :, None])[0])
-        fits_alike = fit_r_hat <= chains.FAR_APART
-        if len(few := self._smallest(np.isin(np.arange(len(self._moving)), tops), len(values) // 10)) > 1:
-            drifting = np.isin(few, list(apart))
-            drifting[drifting] = chains.drifts(self._draws[:, :, few[drifting]])
-            if fits_alike and np.count_nonzero(np.isin(few, list(apart))) == drifting.sum():
-                ridges = find_ridges(anatomy, few, self._points, values, drifting)
-        yield from self._unmonitored(apart, ridges, fit_r_hat)
+        apart, fit_r_hat = self._apart(), float(chains.r_hats(self._fits[:, :, None])[0])
+        if fit_r_hat > chains.FAR_APART or not len(tops):  # a stuck chain says nothing of the priors
+            yield from self._unmonitored(apart, False, fit_r_hat)
+            return
+        ridges = self._ridges(tops, apart)
+        yield from self._unmonitored(apart, bool(ridges), fit_r_hat)
         yield from [self._unidentified(ridge) for ridge in ridges if self._shows(ridge)][:3]
-        if fits_alike and len(tops):  # a stuck chain says nothing of the priors
-            pressed = priors.pressed(anatomy, tops, self._points[-1], values)
-            yield from pressed.values()
-            yield from priors.conflicts(anatomy, tops, self._points, pressed)
+        pressed = priors.pressed(anatomy, tops, self._points[-1], values)
+        yield from pressed.values()
+        yield from priors.conflicts(anatomy, tops[:_MOST_CLIMBED], self._points, values, pressed)
+
+    def _ridges(self, tops: np.ndarray, apart: Collection[int]) -> list[Ridge]:
+        differing = np.array([column for column in tops if column in apart], int)
+        drifting = differing[chains.drifts(self._draws[:, :, differing])]
+        # Chains in places of their own would make every column that differs seem tied to the others.
+        used = slice(None) if len(drifting) == len(differing) else [np.median(self.heights, axis=1).argmax()]
+        points, values = _flat(self._draws[used]), _flat(self._values[used])
+        few = np.sort(tops[: len(points) // 10])
+        return find_ridges(self._anatomy, few, points, values, np.isin(few, drifting)) if len(few) > 1 else []
 
     def _apart(self) -> dict[int, float]:
         """The continuous columns on which the chains disagree beyond chance, the worst first, with their R-hats."""
@@ -134,16 +133,21 @@ class _Examiner:
         found = chains.r_hats(self._draws[:, :, columns]) if len(columns) else np.zeros(0)
         return {int(columns[i]): float(found[i]) for i in np.argsort(-found) if found[i] > limit}
 
-    def _unmonitored(self, apart: dict[int, float], ridges: list[Ridge], fit_r_hat: float) -> Iterator[Finding]:
+    def _unmonitored(self, apart: dict[int, float], is_redundant: bool, fit_r_hat: float) -> Iterator[Finding]:
         anatomy, fits_alike = self._anatomy, fit_r_hat <= chains.FAR_APART
         hidden = [column for column in apart if anatomy.name(column) not in self._monitored]
-        if hidden and ridges:  # a redundant parameterisation may drift, so long as the fit does not
+        if hidden and is_redundant:  # its spare nodes may drift, so long as the fit does not
             hidden = list(np.compress(~chains.drifts(self._draws[:, :, hidden]), hidden))
-        if hidden:
+        if hidden and fits_alike and chains.r_hats(self.heights[:, :, None])[0] <= chains.FAR_APART:
             members = {anatomy.variable(c): anatomy.variables == anatomy.variables[c] for c in apart}
             small = {name: self._values[:, :, own] for name, own in members.items() if own.sum() <= _MOST_COLUMNS}
-            if names := chains.relabelled(dict(list(small.items())[:12]), fits_alike):
+            if names := chains.relabelled(dict(list(small.items())[:12]), True):
                 yield chains.label_switching(names, monitored=False)
+                return
+            if chains.r_hats(abs(self._values[:, :, hidden])).max() <= chains.FAR_APART:
+                signs = together([anatomy.name(column) for column in hidden])
+                text = f"The chains differ only in the sign of {signs}. What is monitored does not depend on it."
+                yield from [] if is_redundant else [Finding(Cause.SIGNS, text)]
                 return
         worst = [f"{anatomy.name(column)} ({min(apart[column], 99):.2f})" for column in hidden]
         if worst or not fits_alike:
@@ -168,15 +172,19 @@ class _Examiner:
 
     def _unidentified(self, ridge: Ridge) -> Finding:
         names = together([self._anatomy.name(column) for column in ridge.columns])
+        cure = "fix one of them or drop it, or monitor only what the data identify."
         if ridge.is_crossed:
-            problem = f"Only their priors identify {names}: the data fix the combination {ridge.combination}."
-        else:
-            problem = f"The data hardly identify {names}: the chains agree only on the combination {ridge.combination}."
-        return Finding(Cause.UNIDENTIFIED, f"{problem} Fix one of them or drop it, or report only the combination.")
+            text = f"Only their priors identify {names}: the data fix the combination {ridge.combination}. {cure.capitalize()}"
+        else:  # until they cross the ridge, the chains cannot show whether the data end it
+            text = (
+                f"The data hardly tell {names} apart: the chains agree only on the combination {ridge.combination}. "
+                f"Centre any covariates. If the model is redundant, {cure}"
+            )
+        return Finding(Cause.UNIDENTIFIED, text, not ridge.is_crossed)
 
     def place_of(self, diverged: np.ndarray) -> str:
         """The node whose values set the draws with divergences most clearly apart from the others."""
-        marks = diverged[:, np.searchsorted(self._run.iterations, self._kept)].ravel()
+        marks = diverged[:, np.searchsorted(self._run.iterations, self._anatomy.iterations)].ravel()
         columns, points = self._smallest(self._moving, _MOST_COLUMNS), _flat(self._anatomy.draws)
         if not (marks.any() and len(columns)):
             return ""

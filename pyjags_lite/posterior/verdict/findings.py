@@ -9,6 +9,7 @@ import numpy as np
 class Cause(StrEnum):
     CHAIN_APART = auto()
     LABEL_SWITCHING = auto()
+    SIGNS = auto()
     UNMONITORED = auto()
     DIVERGENCES = auto()
     MODES = auto()

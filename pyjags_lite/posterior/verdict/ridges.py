@@ -10,15 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from pyjags_lite.posterior.fit import Anatomy
+from pyjags_lite.posterior.verdict.priors import Edges
 
-_TIED, _TIGHT = 0.2, 0.01  # the share of a variance that the others leave unexplained
+_TIED, _TIGHT = 0.2, 0.04  # the share of a variance that the others leave unexplained
 _PRIOR_DECIDES, _PRIOR_DECIDES_IF_TIGHT = 0.85, 0.5  # its share of the information
 _QUANTILES = 16
 
 
 def _number(weight: float) -> str:
     """Nothing for a weight that is 1 within its error."""
-    return "" if abs(abs(weight) - 1) < 0.12 else f"{abs(weight):.2g}"
+    return "" if abs(abs(weight) - 1) < 0.12 else f"{float(f'{abs(weight):.2g}'):g}"
 
 
 def _sum(names: list[str], weights: np.ndarray) -> str:
@@ -50,9 +51,9 @@ _VIEWS = (
 
 
 class Ridge(NamedTuple):
-    columns: np.ndarray
+    columns: np.ndarray  # all that move along it
     combination: str  # one that the data fix
-    looseness: float
+    looseness: float  # of the tie, counted against any view but the plainest
     is_crossed: bool  # by the chains; otherwise they still drift along it
 
 
@@ -111,25 +112,32 @@ def _in_view(
     for share, direction in zip(found[::-1][:10], directions.T[::-1], strict=False):
         if share < _PRIOR_DECIDES_IF_TIGHT:
             break
-        members = np.flatnonzero(abs(correlation @ (roots * direction)) > 0.15 * np.sqrt(share))
-        if len(members) < 2:
+        along = abs(correlation @ (roots * direction)) / np.sqrt(share)  # each column's correlation with it
+        if len(members := np.flatnonzero(along > 0.15)) < 2:
             continue
         chosen, looseness = _simplest(correlation, members)
         block, crossed = correlation[np.ix_(chosen, chosen)], not drifting[chosen].any()
         own = np.linalg.eigvalsh(block * np.outer(roots[chosen], roots[chosen]))[-1]
-        if (looseness < _TIGHT and share > _PRIOR_DECIDES_IF_TIGHT and own > 0.1) or (
-            looseness < _TIED and own > _PRIOR_DECIDES and crossed and roots[chosen].min() > 0.3
-        ):
+        if looseness < _TIGHT:
+            is_ridge = own > _PRIOR_DECIDES_IF_TIGHT / np.count_nonzero(along > 0.9).clip(2) * 2
+        else:  # in a funnel, an effect of either sign is about as large as its spread
+            is_funnel = view.written is _product and abs(np.sign(values[:, chosen]).prod(axis=1).mean()) < 0.9
+            is_ridge = (
+                looseness < _TIED and own > _PRIOR_DECIDES and crossed and roots[chosen].min() > 0.3 and not is_funnel
+            )
+        if is_ridge:
             weights = np.linalg.eigh(block)[1][:, 0] / spreads[chosen]
             written = view.written([anatomy.name(column) for column in columns[chosen]], weights / weights[0])
-            yield Ridge(columns[chosen], written, looseness, crossed)
+            moving = np.union1d(chosen, np.flatnonzero(along > 0.9))
+            yield Ridge(columns[moving], written, looseness * (1 if view is _VIEWS[0] else 1.5), crossed)
 
 
 def find_ridges(
     anatomy: Anatomy, columns: np.ndarray, points: np.ndarray, values: np.ndarray, drifting: np.ndarray
 ) -> list[Ridge]:
     """Among ``columns``, which have fixed priors. Chains drift in some, so their spread there says nothing."""
-    shares = _prior_shares(anatomy, columns, points)
+    # A bound that the draws reach ends one side of a ridge, however flat the prior is.
+    shares = np.maximum(_prior_shares(anatomy, columns, points), 0.5 * Edges.of(anatomy, columns, values).piled)
     found = [
         ridge for view in _VIEWS for ridge in _in_view(anatomy, view, columns, values[:, columns], shares, drifting)
     ]
