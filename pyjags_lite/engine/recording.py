@@ -20,7 +20,7 @@ class Recording:
     stride: int
     kept: np.ndarray  # (chain, kept draw, coordinate in the order of ``by_name``)
     count: int = 0  # draws so far
-    statistics: np.ndarray | None = None  # (chain, draw, statistic)
+    statistics: np.ndarray | None = None  # (chain, draw, 1) of packed words, zero beyond ``count``
 
     def job(self, sweep: Sweep, parameter_slots: np.ndarray, chain: int) -> sweeps.Job:
         watch = self.monitoring

@@ -5,7 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyjags_lite.native.memory import CHAIN_KEY, DIVERGENCES, ITERATION_KEY, STATISTICS
+from pyjags_lite.native.memory import (
+    CHAIN_KEY,
+    DIVERGENCES,
+    ITERATION_KEY,
+    MODE,
+    PATH_STEP_SIZE,
+    PATH_STEPS,
+    STATISTIC_BITS,
+    STEP_SIZE_UNIT,
+)
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.program import Program
 from pyjags_lite.native.records import Doubles, SlotList, unpack
@@ -31,7 +40,7 @@ class Job(NamedTuple):
     stride: int = 0  # every so many draws also keep the parameters
     parameters: Output = Output()
     keeps_statistics: bool = False
-    statistics: Doubles = np.zeros(0)
+    statistics: Doubles = np.zeros(0)  # zeros, so that a plan with nothing to tell need not touch their memory
 
 
 @native
@@ -42,6 +51,16 @@ def _copy_out(state: Pointer, output: Output, row: int) -> bool:
         target[column] = value = state[output.slots[column]]
         undefined |= math.isnan(value)
     return undefined
+
+
+@native
+def _statistics(state: Pointer) -> int:
+    """A value too large for its bits is recorded as the largest that fits."""
+    values, word = (state[DIVERGENCES], state[PATH_STEPS], state[PATH_STEP_SIZE] / STEP_SIZE_UNIT, state[MODE]), 0
+    for field in range(len(values)):
+        first, end = STATISTIC_BITS[field], STATISTIC_BITS[field + 1]
+        word |= min(int(values[field]), (1 << (end - first)) - 1) << first
+    return word
 
 
 @native
@@ -67,9 +86,8 @@ def advance(state: Pointer, address: int, counter: int, last: int) -> None:
             _set_key(state, iteration)
             run(state, job.monitors, 0)
             state[job.fault] += _copy_out(state, job.draws, row)
-            if job.keeps_statistics:
-                for column in range(len(STATISTICS)):
-                    job.statistics[row * len(STATISTICS) + column] = state[STATISTICS[0] + column]
+            if job.keeps_statistics and (state[PATH_STEPS] or state[MODE]):
+                words(job.statistics)[row] = _statistics(state)
             state[DIVERGENCES] = 0
             row, phase, until_kept = row + 1, 0, until_kept - 1
             if until_kept == 0:

@@ -62,14 +62,15 @@ class Terms:
         fixed, bounds = [], [np.zeros((2, 0))]
         for free in self._joint.free:
             nodes, ends = free.nodes, np.repeat([[-np.inf], [np.inf]], len(free.slots), axis=1)
-            parts = [*nodes.parameters, *nodes.truncation.ends, *nodes.censoring.ends]
-            known = free.limits is None and nodes.censored_by is None and all(part.known for part in parts)
+            known = free.limits is None and nodes.censored_by is None and all(part.known for part in nodes.parameters)
+            known &= all(end.known for end in [*nodes.truncation.ends, *nodes.censoring.ends])
             for side, end in enumerate(all_bounds(nodes) if known and not nodes.distribution.multivariate else ()):
                 if end is not None:
                     ends[side] = end.column(nodes.count)
             fixed.append(np.full(len(free.slots), known))
             bounds.append(ends)
-        return FixedPriors(joined(fixed) > 0, *np.hstack(bounds), self._joint.coordinates != self._elements)
+        lower, upper = np.hstack(bounds)
+        return FixedPriors(joined(fixed) > 0, lower, upper, self._joint.coordinates != self._elements)
 
     def describe_prior(self, column: int) -> tuple[str, str]:
         element = self._elements[column]

@@ -19,10 +19,13 @@ CONSTANT_SLOTS = {0.0: 1, 1.0: 2, np.inf: 3, -np.inf: 4}
 ZERO_SLOT = CONSTANT_SLOTS[0.0]
 # ... then what is saved: 64-bit words, and the sampler's statistics, which are doubles, ...
 ADAPTING, CHAIN_KEY, ITERATION_KEY, CHAIN_GENERATOR = 5, 6, 7, 8
-STATISTICS = DIVERGENCES, PATH_STEPS, PATH_STEP_SIZE, MODE = 13, 14, 15, 16
+DIVERGENCES, PATH_STEPS, PATH_STEP_SIZE, MODE = 13, 14, 15, 16
 # ... and words that are scratch or hold addresses.
 KEYED_GENERATOR, CHAIN_STREAM, KEYED_STREAM, ADJOINTS, BINOMIAL_SCRATCH = 17, 22, 27, 32, 33
 HEADER_SIZE = 56
+# A draw's statistics are recorded in one word, since touching new memory is much of what a small model's draw costs.
+# These are the first bit of each, in the order of their slots, and the end. Saved files rely on them.
+STATISTIC_BITS, STEP_SIZE_UNIT = (0, 16, 30, 56, 63), 2.0**-24
 _GENERATOR_WORDS = 4
 _STREAM_WORDS = 5  # NumPy's bitgen_t: the generator's address, then four functions
 _BYTES_WORTH_MAPPING = 1 << 19

@@ -9,6 +9,7 @@ from pyjags_lite.posterior.density_ratio import savage_dickey
 from pyjags_lite.posterior.fit import Fit, LogLikelihood
 from pyjags_lite.posterior.monitor import Monitor
 from pyjags_lite.posterior.samples import Samples, load_samples, read_coda
+from pyjags_lite.posterior.sampling import Mode, Survey
 
 __all__ = [
     "BayesFactor",
@@ -19,8 +20,10 @@ __all__ = [
     "LogLikelihood",
     "Loo",
     "MarginalLikelihood",
+    "Mode",
     "Monitor",
     "Samples",
+    "Survey",
     "bayes_factor",
     "coda",
     "compare",

@@ -118,7 +118,7 @@ def _disagreement(
             log_density = None
         else:
             fits_alike = bool(chains.r_hats(log_density[:, :, None])[0] <= chains.FAR_APART)
-    variables, first = {}, 0
+    variables, first = dict[str, np.ndarray](), 0
     for monitor in monitors:
         own, first = slice(first, first + min(len(monitor.positions), _MOST_ELEMENTS)), first + len(monitor.positions)
         if len(variables) < _MOST_VARIABLES and values[own].max(initial=0) > chains.FAR_APART:

@@ -328,7 +328,7 @@ def check_samples(samples: object) -> None:
 def load_samples(path: FilePath) -> Samples:
     """The draws that ``Samples.save`` wrote."""
     parts, extras = storage.load(path)
-    return Samples(*parts, None, *extras)
+    return Samples(*parts, None, extras.usage, extras.statistics, extras.survey, extras.examined)
 
 
 def read_coda(path: FilePath) -> Samples:

@@ -1,32 +1,46 @@
 """What a run tells of its own sampling: statistics for each draw, and the modes that the search for starts found."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from pyjags_lite.native.memory import STATISTIC_BITS, STEP_SIZE_UNIT
 
-class Statistics(NamedTuple):
-    """Arrays (chain, draw), in the order of ``native.memory.STATISTICS``. All are 0 where nothing writes them."""
 
-    divergences: np.ndarray  # since the draw before
-    n_steps: np.ndarray  # of the last Hamiltonian path, with its retries
-    step_size: np.ndarray
-    mode: np.ndarray  # the place in ``Survey.modes``
+class Statistics:
+    """Gives arrays (chain, draw), from a packed word for each draw. All are 0 where nothing writes them."""
+
+    def __init__(self, words: np.ndarray) -> None:
+        self.words = words
 
     @classmethod
-    def of(cls, table: np.ndarray) -> Statistics:
-        """From an array (chain, draw, statistic)."""
-        return cls(*np.moveaxis(table, 2, 0))
+    def of(cls, divergences: Any = 0, n_steps: Any = 0, step_size: Any = 0, mode: Any = 0) -> Statistics:
+        parts = np.broadcast_arrays(divergences, n_steps, np.divide(step_size, STEP_SIZE_UNIT), mode)
+        return cls(
+            np.sum(
+                [part.astype(np.int64) << first for part, first in zip(parts, STATISTIC_BITS[:-1], strict=True)], axis=0
+            )
+        )
+
+    def _field(self, number: int) -> np.ndarray:
+        first, end = STATISTIC_BITS[number : number + 2]
+        return (np.asarray(self.words) >> first) & ((1 << (end - first)) - 1)
+
+    @property
+    def divergences(self) -> np.ndarray:
+        """Since the draw before."""
+        return self._field(0)
+
+    @property
+    def mode(self) -> np.ndarray:
+        """The place in ``Survey.modes``."""
+        return self._field(3)
 
     def named(self) -> dict[str, np.ndarray]:
         """Under ArviZ's names, and with nothing on paths if the run had none."""
-        paths = {
-            "diverging": self.divergences > 0,
-            "divergences": self.divergences.astype(np.int64),
-            "n_steps": self.n_steps.astype(np.int64),
-            "step_size": self.step_size.copy(),
-        }
-        return (paths if self.n_steps.any() else {}) | {"mode": self.mode.astype(np.int64)}
+        counts, steps, sizes = self.divergences, self._field(1), self._field(2) * STEP_SIZE_UNIT
+        paths = {"diverging": counts > 0, "divergences": counts, "n_steps": steps, "step_size": sizes}
+        return (paths if steps.any() else {}) | {"mode": self.mode}
 
 
 class Mode(NamedTuple):

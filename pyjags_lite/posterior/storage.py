@@ -48,7 +48,7 @@ def save(
     positions = np.concatenate([np.empty(0, dtype=np.int64), *(monitor.positions for monitor in monitors)])
     arrays = {"draws": draws, "positions": positions, "iterations": iterations}
     arrays["continuous"] = np.concatenate([np.empty(0, bool), *(monitor.marks_continuous() for monitor in monitors)])
-    arrays |= extras.statistics._asdict() if extras.statistics else {}
+    arrays |= {"statistics": extras.statistics.words} if extras.statistics else {}
     if extras.examined.log_density is not None:
         arrays["log_density"] = extras.examined.log_density
     header = {"usage": extras.usage, "survey": extras.survey, "findings": extras.examined.findings}
@@ -73,9 +73,9 @@ def load(path: FilePath) -> tuple[Parts, Extras]:
 def _extras(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Extras:
     """0.2.0 saved only the usage."""
     usage = Usage(*map(int, header["usage"])) if header.get("usage") else None
-    statistics = Statistics(*[arrays[name] for name in Statistics._fields]) if "mode" in arrays else None
-    heights, survey = arrays.get("log_density"), None
-    if any(part is not None and part.shape != arrays["draws"].shape[:2] for part in [heights, *(statistics or ())]):
+    words, heights, survey = arrays.get("statistics"), arrays.get("log_density"), None
+    statistics = None if words is None else Statistics(words.astype(np.int64, copy=False))
+    if any(part is not None and part.shape != arrays["draws"].shape[:2] for part in (words, heights)):
         raise ValueError("statistics of another shape")
     if header.get("survey"):
         modes, symmetry = header["survey"]

@@ -160,6 +160,10 @@ class Checkpoint:
             statistics = (
                 self._verified("statistics", mode) if "statistics" in run["checksums"] else None
             )  # not in 0.2.0
+            if statistics is not None and statistics.shape != (*draws.shape[:2], 1):
+                raise DataError(f"the statistics in {self._directory} do not fit its draws", cure=_START_AFRESH)
+            if statistics is not None and runner:
+                statistics[:, run["done"] :] = 0  # a killed run may have written past its last checkpoint
             self.recording = Recording(monitoring, origin, run["thin"], draws, stride, kept, run["done"], statistics)
 
     def _allocate(self, field: str, shape: tuple[int, ...]) -> np.ndarray:

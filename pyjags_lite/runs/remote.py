@@ -17,7 +17,6 @@ from pyjags_lite.engine.progress import Progress
 from pyjags_lite.engine.recording import Recording
 from pyjags_lite.engine.threads import uninterrupted
 from pyjags_lite.errors import JagsError
-from pyjags_lite.native.memory import STATISTICS
 from pyjags_lite.runs import saving
 from pyjags_lite.runs.runner import Runner
 from pyjags_lite.runs.source import Packet
@@ -91,7 +90,7 @@ def _run_leg(packet: Packet, iterations: int, watch: _Watch | None) -> _Leg:
         skipped, monitoring = first - first % stride if stride else first, runner.monitoring(names)
         draws = np.empty((1, last - skipped, len(monitoring.slots)))
         kept = np.empty((1, (last - skipped) // stride if stride else 0, len(runner.joint.coordinates)))
-        statistics = np.empty((1, last - skipped, len(STATISTICS)))
+        statistics = np.zeros((1, last - skipped, 1))
         recording = Recording(monitoring, origin + skipped * thin, thin, draws, stride, kept, statistics=statistics)
         draws, statistics = draws[:, first - skipped :], statistics[:, first - skipped :]
     with Progress("", iterations, shown=False) as progress:
@@ -107,7 +106,7 @@ def run(runner: Runner, executor: Any, iterations: int, recording: Recording | N
     end, leg, longest, watch = chains.iteration + iterations, _FIRST_LEG, math.inf, None
     if recording:
         watch = _Watch(runner.names_of(recording.monitoring), recording.origin, recording.thin, recording.stride)
-        longest = recording.thin * max(1, _LEG_NUMBERS // (recording.draws.shape[2] + len(STATISTICS)))
+        longest = recording.thin * max(1, _LEG_NUMBERS // (recording.draws.shape[2] + 1))
     while leg := int(min(leg, longest, end - chains.iteration)):
         chains.plan  # noqa: B018 (makes it, so that the slots sent back have their places)
         header, arrays = saving.pack(runner, by_name=False)

@@ -19,7 +19,7 @@ from pyjags_lite.errors import JagsError
 from pyjags_lite.fitted import Fitted
 from pyjags_lite.formats import Values
 from pyjags_lite.graph.variables import Role
-from pyjags_lite.native.memory import NAN_SLOT, STATISTICS, State
+from pyjags_lite.native.memory import NAN_SLOT, State, sparse_zeros
 from pyjags_lite.native.program import Program
 from pyjags_lite.posterior.samples import Samples
 from pyjags_lite.posterior.sampling import Statistics, Survey
@@ -44,7 +44,7 @@ def memory_limit() -> float:
 def in_memory(name: str, shape: tuple[int, ...]) -> np.ndarray:
     try:
         if 8 * math.prod(shape) <= memory_limit():
-            return np.empty(shape)
+            return sparse_zeros(math.prod(shape), float).reshape(shape) if name == "statistics" else np.empty(shape)
     except MemoryError:
         pass
     size = f"{' x '.join(map(str, shape))} draws (chain x draw x column) need {8e-9 * math.prod(shape):,.1f} GB"
@@ -112,7 +112,7 @@ class Runner:
         stride = math.ceil(count / most)
         draws = allocate("draws", (self.n_chains, count, len(monitoring.slots)))
         kept = allocate("kept", (self.n_chains, count // stride, parameters))
-        statistics = allocate("statistics", (self.n_chains, count, len(STATISTICS)))
+        statistics = allocate("statistics", (self.n_chains, count, 1))
         return Recording(monitoring, origin, thin, draws, stride, kept, statistics=statistics)
 
     def samples(self, recording: Recording) -> Samples:
@@ -121,7 +121,9 @@ class Runner:
         iterations = recording.origin + recording.thin * np.arange(1, count + 1)
         kept = np.ascontiguousarray(recording.kept[:, : count // stride if stride else 0])
         fit = Fitted(self.compiled, kept, iterations[stride - 1 :: stride]) if kept.shape[1] else None
-        statistics = None if recording.statistics is None else Statistics.of(recording.statistics[:, :count])
+        statistics = (
+            None if recording.statistics is None else Statistics(recording.statistics[:, :count, 0].view(np.int64))
+        )
         draws, monitors = recording.draws[:, :count], recording.monitoring.monitors
         return Samples(draws, monitors, iterations, fit, self._usage, statistics, self._survey())
 

@@ -43,7 +43,7 @@ class _OutOfTime(Exception):
 def sample_until(runner: Runner, names: tuple[str, ...] | None, ess: float, r_hat: float, seconds: float) -> Outcome:
     """Each round is at least twice as long as the last, and has all before it as its burn-in."""
     began, chains = time.monotonic(), runner.chains
-    fitting = memory_limit() / 16 / (8 * runner.n_chains * len(runner.monitoring(names).slots))
+    fitting = memory_limit() / 16 / (8 * runner.n_chains * (len(runner.monitoring(names).slots) + 1))
     most_draws = max(4, min(max(_FIRST_ROUND, _DRAWS_PER_EFFECTIVE * ess / runner.n_chains), fitting))
     length, best, retries = _FIRST_ROUND, None, 0
 

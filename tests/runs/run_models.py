@@ -44,3 +44,4 @@ def assert_same(one, other):
     assert one.columns == other.columns
     np.testing.assert_array_equal(one.iterations, other.iterations)
     np.testing.assert_array_equal(one.draws, other.draws)
+    np.testing.assert_array_equal(one.statistics.words, other.statistics.words)

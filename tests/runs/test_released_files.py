@@ -58,6 +58,16 @@ def become_a_version_with_another_order(monkeypatch):
 
 
 @every_case
+def test_old_draws_are_judged_without_sampler_statistics(folder):
+    assert load_samples(folder / "samples.zip").sample_stats == {}
+    for samples in (
+        pickle.loads((folder / "samples.pickle").read_bytes()),
+        load_model(folder / "finished").partial_samples(),
+    ):
+        assert list(samples.sample_stats) == ["lp"] and samples.convergence().message
+
+
+@every_case
 def test_saved_samples(folder, expected):
     assert_figures(drawn(load_samples(folder / "samples.zip")), expected["finished"])
 

@@ -13,6 +13,7 @@ FAR_APART = 1.1  # above this R-hat, more iterations alone seldom help
 _AGREE = 1.05
 _MOST_SCALARS = 8
 _MODE_THAT_MATTERS = 0.02
+_CHOOSE_A_MODE = "The posterior may have several modes: choose one by a constraint or a firmer prior."
 
 
 def r_hats(draws: np.ndarray) -> np.ndarray:
@@ -36,7 +37,7 @@ def relabelled(variables: Mapping[str, np.ndarray], fits_alike: bool | None) -> 
     def agree_once_sorted(draws: np.ndarray) -> bool:
         if draws.shape[2] > 2 and r_hats(abs(draws)).max() < _AGREE:  # mirrored loadings can pass for permuted ones
             return False
-        return np.count_nonzero(r_hats(draws) > 1.2) > 1 and r_hats(np.sort(draws, axis=2)).max() < _AGREE
+        return bool(np.count_nonzero(r_hats(draws) > 1.2) > 1 and r_hats(np.sort(draws, axis=2)).max() < _AGREE)
 
     if fits_alike is False:
         return []
@@ -77,7 +78,8 @@ def chain_apart(name: str, draws: np.ndarray, log_density: np.ndarray | None) ->
         f"{_chains(few).capitalize()} {'is' if len(few) == 1 else 'are'} apart from {_chains(rest)}, with {name} near "
         f"{here:.{digits}g} against {there:.{digits}g}"
     )
-    cure = "The posterior may have several modes: choose one by a constraint or a firmer prior."
+    # Chains that wander, as in an improper posterior, are apart only for now.
+    cure = "" if drifts(draws[:, :, None])[0] else _CHOOSE_A_MODE
     if log_density is not None:
         own, others = np.median(heights[few]), np.median(heights[rest])
         text += f", at a log density of {own:.1f} against {others:.1f}"
@@ -87,7 +89,7 @@ def chain_apart(name: str, draws: np.ndarray, log_density: np.ndarray | None) ->
                 f"The fit is far worse in {_chains(lower)}, which may be stuck. Start again from the better place, "
                 f"with inits=model.state()[{higher.min()}]."
             )
-    return Finding(Cause.CHAIN_APART, f"{text}. {cure}", True)
+    return Finding(Cause.CHAIN_APART, f"{text}. {cure}", True) if cure else None
 
 
 def modes(survey: Survey, visited: np.ndarray | None) -> Iterator[Finding]:

@@ -142,7 +142,8 @@ class _Examiner:
             members = {anatomy.variable(c): anatomy.variables == anatomy.variables[c] for c in apart}
             small = {name: self._values[:, :, own] for name, own in members.items() if own.sum() <= _MOST_COLUMNS}
             if names := chains.relabelled(dict(list(small.items())[:12]), True):
-                yield chains.label_switching(names, monitored=False)
+                if names := [name for name in names if not self._ignores_order(members[name])]:
+                    yield chains.label_switching(names, monitored=False)
                 return
             if chains.r_hats(abs(self._values[:, :, hidden])).max() <= chains.FAR_APART:
                 signs = together([anatomy.name(column) for column in hidden])
@@ -162,6 +163,12 @@ class _Examiner:
             )
             yield from filter(None, [chains.chain_apart(name, draws, self.heights)])
 
+    def _ignores_order(self, marks: np.ndarray) -> bool:
+        """Whether the model reads these columns only as a set, as it does what it passes to sort()."""
+        points = self._points[[0, 0]]
+        points[1, marks] = np.roll(points[0, marks], 1)
+        return marks.sum() > 1 and math.isclose(*self._anatomy.log_density(points)[0], rel_tol=1e-10)
+
     def _shows(self, ridge: Ridge) -> bool:
         """Whether a node of the ridge is monitored, itself or through a function such as 1 / sqrt(tau)."""
         if any(self._anatomy.name(column) in self._monitored for column in ridge.columns):
@@ -174,7 +181,8 @@ class _Examiner:
         names = together([self._anatomy.name(column) for column in ridge.columns])
         cure = "fix one of them or drop it, or monitor only what the data identify."
         if ridge.is_crossed:
-            text = f"Only their priors identify {names}: the data fix the combination {ridge.combination}. {cure.capitalize()}"
+            text = f"Only their priors identify {names}: the data fix the combination {ridge.combination}. "
+            text += cure.capitalize()
         else:  # until they cross the ridge, the chains cannot show whether the data end it
             text = (
                 f"The data hardly tell {names} apart: the chains agree only on the combination {ridge.combination}. "
@@ -195,8 +203,8 @@ class _Examiner:
             return ""
         value = np.median(self._anatomy.values(points[marks][evenly(marks.sum(), 50)])[:, columns[best]])
         overall = np.median(self._values[:, :, columns[best]])
-        size = "small" if value < overall else "large"
-        return f", mostly where {self._anatomy.name(columns[best])} is {size} (near {value:.3g}; its median is {overall:.3g})"
+        name, size = self._anatomy.name(columns[best]), "small" if value < overall else "large"
+        return f", mostly where {name} is {size} (near {value:.3g}; its median is {overall:.3g})"
 
 
 def _scores(points: np.ndarray) -> np.ndarray:

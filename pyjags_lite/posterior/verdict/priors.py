@@ -55,8 +55,8 @@ def pressed(anatomy: Anatomy, columns: np.ndarray, point: np.ndarray, values: np
             digits = max(3, 2 + math.ceil(math.log10(abs(bound) / max(typical[place], 1e-12 * abs(bound)))))
             text = (
                 f"{anatomy.name(column)} is pressed against the {side} bound of its prior, "
-                f"{anatomy.describe_prior(column)[0]}: its median is {bound - sign * typical[place]:.{digits}g}. The bound cuts off "
-                "values that the data support. Move it, unless it is a true limit."
+                f"{anatomy.describe_prior(column)[0]}: its median is {bound - sign * typical[place]:.{digits}g}. "
+                "The bound cuts off values that the data support. Move it, unless it is a true limit."
             )
             found[column] = Finding(Cause.BOUND, text)
         if (tried := tried + 1) == _MOST_SUSPECTS or len(found) == _MOST_TOLD:  # each builds the model again
