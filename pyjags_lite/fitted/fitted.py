@@ -31,7 +31,7 @@ from pyjags_lite.graph.variables import Role
 from pyjags_lite.posterior.fit import LogLikelihood, Parameters
 from pyjags_lite.syntax import parse, tree
 
-_MOST_VALUES, _FEWEST_DRAWS = 100_000_000, 500
+_MOST_VALUES, _FEWEST_DRAWS, _LARGEST_EXAMINED = 100_000_000, 500, 2_000_000
 
 
 def _text_of(file: tree.ModelFile) -> str:
@@ -121,12 +121,10 @@ class Fitted:
 
     @contextmanager
     def anatomy(self) -> Iterator[Terms]:
+        if sum(array.size for array in self._coding.arrays.values()) + self._by_name.shape[2] > _LARGEST_EXAMINED:
+            raise JagsError("the model is too large to build again for a verdict")
         with building(), one_blas_thread():
             yield Terms(self._joint, self._all, self._iterations, self._new_joint)
-
-    @property
-    def size(self) -> int:
-        return sum(array.size for array in self._coding.arrays.values()) + self._by_name.shape[2]
 
     @building()
     def unconstrained_draws(self) -> np.ndarray:

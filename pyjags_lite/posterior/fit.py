@@ -156,10 +156,6 @@ class Fit(Protocol):
     def anatomy(self) -> AbstractContextManager[Anatomy]:
         """It may be used only inside its block."""
 
-    @property
-    def size(self) -> int:
-        """How many values the data and one draw hold, which says what building the model again costs."""
-
     def unconstrained_draws(self) -> np.ndarray:
         """(chain, kept draw, dimension): the parameters, mapped onto the whole real line."""
 

@@ -16,11 +16,7 @@ class Statistics:
     @classmethod
     def of(cls, divergences: Any = 0, n_steps: Any = 0, step_size: Any = 0, mode: Any = 0) -> Statistics:
         parts = np.broadcast_arrays(divergences, n_steps, np.divide(step_size, STEP_SIZE_UNIT), mode)
-        return cls(
-            np.sum(
-                [part.astype(np.int64) << first for part, first in zip(parts, STATISTIC_BITS[:-1], strict=True)], axis=0
-            )
-        )
+        return cls(np.sum([part.astype(np.int64) << STATISTIC_BITS[i] for i, part in enumerate(parts)], axis=0))
 
     def _field(self, number: int) -> np.ndarray:
         first, end = STATISTIC_BITS[number : number + 2]

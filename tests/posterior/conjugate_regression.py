@@ -6,6 +6,7 @@ y ~ N(X b, 1 / tau), b ~ N(0, PRIOR_SCALE^2 / tau), tau ~ Gamma(SHAPE, RATE).
 import numpy as np
 from scipy import special, stats
 
+from pyjags_lite.errors import JagsError
 from pyjags_lite.posterior import LogLikelihood, Samples
 from pyjags_lite.posterior.fit import Parameters
 
@@ -35,6 +36,9 @@ class ConjugateRegression:
         drawn = Samples.from_arrays({"b": b, "tau": tau}, 1001 + np.arange(n_draws))
         self.b, self.tau, self.iterations = b[:, ::keep_every], tau[:, ::keep_every], drawn.iterations[::keep_every]
         self.samples = Samples(drawn.draws, drawn.monitors, drawn.iterations, self)
+
+    def anatomy(self):
+        raise JagsError("it has no graph")
 
     def _design(self, x):
         return np.vander(np.asarray(x, dtype=float), self.degree + 1, increasing=True)

@@ -15,7 +15,6 @@ from pyjags_lite.posterior.verdict import chains, priors
 from pyjags_lite.posterior.verdict.findings import Cause, Finding, as_series, evenly, together
 from pyjags_lite.posterior.verdict.ridges import Ridge, find_ridges
 
-_LARGEST_MODEL = 2_000_000  # values; a larger one takes too long to build again
 _WORK, _EXPORT_WORK = 4_000_000, 200_000_000  # values of the density, for the verdict's draws and for a file's
 _FEWEST_DRAWS, _MOST_DRAWS = 25, 2000  # in each chain, and in all
 _MOST_PRIORS, _MOST_CLIMBED, _MOST_COLUMNS = 100, 40, 200
@@ -47,8 +46,8 @@ def _spread_out(values: np.ndarray, kept: np.ndarray, iterations: np.ndarray) ->
 
 def log_density(fit: Fit | None, iterations: np.ndarray) -> np.ndarray | None:
     """(chain, draw), at all the kept draws unless that would take long."""
-    if fit is not None and fit.size <= _LARGEST_MODEL:
-        with suppress(JagsError), fit.anatomy() as anatomy:  # a pickle may name a distribution that is not registered
+    if fit is not None:
+        with suppress(JagsError), fit.anatomy() as anatomy:  # too large, or it names a law that is not registered
             kept, draws = anatomy.iterations, anatomy.draws
             chosen = evenly(len(kept), max(_FEWEST_DRAWS, _EXPORT_WORK // anatomy.work // len(draws)))
             return _spread_out(anatomy.log_density(_flat(draws[:, chosen]))[0], kept[chosen], iterations)
@@ -56,7 +55,7 @@ def log_density(fit: Fit | None, iterations: np.ndarray) -> np.ndarray | None:
 
 
 def examine(fit: Fit | None, run: Run) -> Examination:
-    if fit is not None and fit.size <= _LARGEST_MODEL:
+    if fit is not None:
         # Algebra can fail on draws near the ends of the doubles, which the verdict reports by itself.
         with suppress(JagsError, np.linalg.LinAlgError), fit.anatomy() as anatomy:
             if len(anatomy.iterations) >= _FEWEST_DRAWS and anatomy.draws.size:

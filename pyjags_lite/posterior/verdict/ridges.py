@@ -118,8 +118,9 @@ def _in_view(
         chosen, looseness = _simplest(correlation, members)
         block, crossed = correlation[np.ix_(chosen, chosen)], not drifting[chosen].any()
         own = np.linalg.eigvalsh(block * np.outer(roots[chosen], roots[chosen]))[-1]
-        if looseness < _TIGHT:
-            is_ridge = own > _PRIOR_DECIDES_IF_TIGHT / np.count_nonzero(along > 0.9).clip(2) * 2
+        moving = np.union1d(chosen, np.flatnonzero(along > 0.9))
+        if looseness < _TIGHT:  # the chosen few have only their part of the share of all that move
+            is_ridge = own > _PRIOR_DECIDES_IF_TIGHT * 2 / len(moving)
         else:  # in a funnel, an effect of either sign is about as large as its spread
             is_funnel = view.written is _product and abs(np.sign(values[:, chosen]).prod(axis=1).mean()) < 0.9
             is_ridge = (
@@ -128,7 +129,6 @@ def _in_view(
         if is_ridge:
             weights = np.linalg.eigh(block)[1][:, 0] / spreads[chosen]
             written = view.written([anatomy.name(column) for column in columns[chosen]], weights / weights[0])
-            moving = np.union1d(chosen, np.flatnonzero(along > 0.9))
             yield Ridge(columns[moving], written, looseness * (1 if view is _VIEWS[0] else 1.5), crossed)
 
 
