@@ -1,7 +1,8 @@
 """A model with the full parameter vector of some of its draws."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pyjags_lite.engine.parameters import by_name
-from pyjags_lite.engine.threads import building
+from pyjags_lite.engine.threads import building, one_blas_thread
 from pyjags_lite.errors import JagsError, did_you_mean, listed
 from pyjags_lite.fitted.as_fitted import AsFitted
 from pyjags_lite.fitted.censoring import as_observed
@@ -21,6 +22,7 @@ from pyjags_lite.fitted.observations import Observed
 from pyjags_lite.fitted.plug_in import posterior_means
 from pyjags_lite.fitted.prediction import Prediction
 from pyjags_lite.fitted.prior import prior_draws
+from pyjags_lite.fitted.terms import Terms
 from pyjags_lite.graph.building.unroll import unroll
 from pyjags_lite.graph.compile import Compiled
 from pyjags_lite.graph.density.joint import Joint, build_joint
@@ -29,7 +31,7 @@ from pyjags_lite.graph.variables import Role
 from pyjags_lite.posterior.fit import LogLikelihood, Parameters
 from pyjags_lite.syntax import parse, tree
 
-_MOST_VALUES, _FEWEST_DRAWS = 100_000_000, 500
+_MOST_VALUES, _FEWEST_DRAWS, _LARGEST_EXAMINED = 100_000_000, 500, 2_000_000
 
 
 def _text_of(file: tree.ModelFile) -> str:
@@ -116,6 +118,13 @@ class Fitted:
     @building()
     def prior(self, variables: Sequence[str], n_draws: int, rng: np.random.Generator) -> Mapping[str, np.ndarray]:
         return prior_draws(self._as_fitted, variables, n_draws, rng)
+
+    @contextmanager
+    def anatomy(self) -> Iterator[Terms]:
+        if sum(array.size for array in self._coding.arrays.values()) + self._by_name.shape[2] > _LARGEST_EXAMINED:
+            raise JagsError("the model is too large to build again for a verdict")
+        with building(), one_blas_thread():
+            yield Terms(self._joint, self._all, self._iterations, self._new_joint)
 
     @building()
     def unconstrained_draws(self) -> np.ndarray:

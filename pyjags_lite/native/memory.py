@@ -17,13 +17,16 @@ MAX_SLOTS = 500_000_000
 # Every state starts with these constants, ...
 CONSTANT_SLOTS = {0.0: 1, 1.0: 2, np.inf: 3, -np.inf: 4}
 ZERO_SLOT = CONSTANT_SLOTS[0.0]
-# ... then 64-bit words: what is saved, ...
+# ... then what is saved: 64-bit words, and the sampler's statistics, which are doubles, ...
 ADAPTING, CHAIN_KEY, ITERATION_KEY, CHAIN_GENERATOR = 5, 6, 7, 8
-# ... and what is scratch or holds addresses.
-KEYED_GENERATOR, CHAIN_STREAM, KEYED_STREAM, ADJOINTS, BINOMIAL_SCRATCH = 13, 18, 23, 28, 29
+DIVERGENCES, PATH_STEPS, PATH_STEP_SIZE, MODE = 13, 14, 15, 16
+HAS_INITS = 17  # 1 if the user gave the chain initial values for continuous nodes
+# ... and words that are scratch or hold addresses.
+KEYED_GENERATOR, CHAIN_STREAM, KEYED_STREAM, ADJOINTS, BINOMIAL_SCRATCH = 18, 23, 28, 33, 34
 HEADER_SIZE = 56
-MODE, HAS_INITS = 56, 57
-HEADER_SIZE = 64
+# A draw's statistics are recorded in one word, since touching new memory is much of what a small model's draw costs.
+# These are the first bit of each, in the order of their slots, and the end. Saved files rely on them.
+STATISTIC_BITS, STEP_SIZE_UNIT = (0, 16, 30, 56, 63), 2.0**-24
 _GENERATOR_WORDS = 4
 _STREAM_WORDS = 5  # NumPy's bitgen_t: the generator's address, then four functions
 _BYTES_WORTH_MAPPING = 1 << 19
@@ -121,7 +124,7 @@ class State:
     def _fill_from(self, first: int) -> None:
         self.values, self.adjoints = self._room[: self._slots.size], _aligned(sparse_zeros, self._slots.size)
         self.values[first:] = self._slots.image[first:]
-        self.words[KEYED_GENERATOR:56] = 0
+        self.words[KEYED_GENERATOR:HEADER_SIZE] = 0
         self.words[ADJOINTS] = self.adjoints.ctypes.data
         for stream, generator in ((CHAIN_STREAM, CHAIN_GENERATOR), (KEYED_STREAM, KEYED_GENERATOR)):
             self.words[stream] = self.address + 8 * generator
