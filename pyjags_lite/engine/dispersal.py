@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pyjags_lite.engine.starts import ASTRAY
 from pyjags_lite.errors import listed, warn
 from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.native.evaluate import Evaluation
@@ -12,7 +13,6 @@ from pyjags_lite.samplers.modes.terrain import Chart, Terrain
 from pyjags_lite.samplers.plan import Plan
 
 _FAR_WORSE = 15.0  # in log mass, which is only approximate
-_ASTRAY = -1e3  # the mean log density of a start's terms, which is then dozens of sds from the data
 
 
 def disperse(plan: Plan, states: list[State]) -> Search | None:
@@ -61,7 +61,7 @@ def _rescue(plan: Plan, states: list[State]) -> None:
 
 def _is_astray(joint: Joint, state: State) -> bool:
     Evaluation(joint.factors).run(state)
-    return not np.concatenate([[0], *[state.values[factor.slots] for factor in joint.factors]]).mean() > _ASTRAY
+    return not np.concatenate([[0], *[state.values[factor.slots] for factor in joint.factors]]).mean() > -ASTRAY
 
 
 def _start_in(chart: Chart, bell: Bell, state: State) -> None:

@@ -22,6 +22,7 @@ from pyjags_lite.symbolic import ops
 
 # How far to stray from typical values, on the unconstrained scale. Badly scaled covariates need the small ones.
 _JITTERS = (0.5, 0.03, 0.001, 1e-5)
+ASTRAY = 1e3  # minus the mean term of a start that is dozens of sds from the data
 _PATIENCE, _SWEEPS_AT_A_TIME = 30, 20
 _INSET, _PROBED_INSETS = 21.0, (100.0, 110.0)  # minus the logs of distances from a bound
 _HOMING_SWEEPS = 40  # a count left in the hundreds would drag the first climb far along a ridge
@@ -31,6 +32,10 @@ class _Attempt(NamedTuple):
     faults: int  # factors that are not finite
     cost: float  # minus the sum of the others
     values: np.ndarray
+
+
+def _badness(attempt: _Attempt) -> tuple[int, float]:
+    return attempt.faults, attempt.cost
 
 
 class Starter:
@@ -60,19 +65,27 @@ class Starter:
         state.values[joint.inset] = np.nan
         if not np.isnan(offered[self._transformed]).all() and self._can_start_on_bounds(state):
             state.values[joint.inset] = _INSET
-        best = self._attempt(state, _JITTERS[0], generator)
-        for jitter in _JITTERS[1:]:
-            attempt = self._attempt(state, jitter, generator)
-            # A smaller jitter must be clearly better, so that chains start apart where they safely can.
-            if not best.faults and (attempt.faults or attempt.cost >= best.cost - 20 - len(joint.coordinates)):
-                break
-            best = min(best, attempt, key=lambda one: (one.faults, one.cost))
+        best = self._jittered(state, generator)
+        if best.faults or best.cost > ASTRAY * len(self._terms):  # as from a Weibull shape of 1000
+            state.values[joint.unit_start] = 1
+            best = min(best, self._jittered(state, generator), key=_badness)
+            state.values[joint.unit_start] = 0
         state.values[self._written] = best.values
         if best.faults:
             self._repair(state, offered)
         if not self._has_room:
             self._check_room(state)
         self._warn(state, offered)
+
+    def _jittered(self, state: State, generator: np.random.Generator) -> _Attempt:
+        best = self._attempt(state, _JITTERS[0], generator)
+        for jitter in _JITTERS[1:]:
+            attempt = self._attempt(state, jitter, generator)
+            # A smaller jitter must be clearly better, so that chains start apart where they safely can.
+            if not best.faults and (attempt.faults or attempt.cost >= best.cost - 20 - len(self._joint.coordinates)):
+                break
+            best = min(best, attempt, key=_badness)
+        return best
 
     def _check_room(self, state: State) -> None:
         try:

@@ -9,6 +9,7 @@ from scipy import stats
 from scipy.special import betaln, expit, gammaln, logsumexp
 
 from pyjags_lite.samplers.gradient import hamiltonian, noncentring
+from pyjags_lite.symbolic import ops
 
 normal, poisson, binomial = stats.norm.logpdf, stats.poisson.logpmf, stats.binom.logpmf
 Y = np.array([-1.9, 0.4, 2.8, 1.1, -0.6, 3.5])
@@ -340,13 +341,6 @@ def test_each_kind_of_path_is_exact(name, duration, monkeypatch):
 
 
 def test_a_jacobian_that_is_a_tenth_too_weak_is_caught(monkeypatch):
-    build = noncentring._effects
-
-    def weakened(*arguments):
-        effects = build(*arguments)
-        effects.log_jacobian *= 0.9
-        return effects
-
-    monkeypatch.setattr(noncentring, "_effects", weakened)
+    monkeypatch.setattr(noncentring, "log", lambda pivot: 0.9 * ops.log(pivot))
     with pytest.raises(WrongPosterior):
         CASES["effects with offsets"].check("auto")

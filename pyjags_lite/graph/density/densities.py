@@ -79,7 +79,7 @@ class DensityBuilder:
         self.starts: list[Definition] = []
         self.drawn: list[Nodes] = []
         self._jitter = load([graph.jitter], REAL)
-        self.inset = graph.space.slots.reserve(1)
+        self.inset, self.unit_start = graph.space.slots.reserve(1), graph.space.slots.reserve(1, 0)
 
     def given(self, nodes: Nodes, observed: bool) -> None:
         """Nodes whose values come from the data, or from an observed sum."""
@@ -187,7 +187,7 @@ class DensityBuilder:
             on_bound = just_inside(bounds, start, load([self.inset])) - transform.origin
             start, typical = (
                 ops.where(_is_number(on_bound), on_bound, transform.coordinate(start)),
-                transform.coordinate(typical),
+                ops.where(load([self.unit_start]), 0, transform.coordinate(typical)),
             )
             self._space.steps.append(Definition(elements, x, nodes.span))
         unbinding = Interval(

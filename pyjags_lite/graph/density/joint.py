@@ -50,6 +50,7 @@ class Joint:
     forward: list[Nodes]
     sums: list[np.ndarray]  # tables with a column of slots for each sum whose total is given
     inset: int  # the slot of minus the log of how far inside its bound a start on it is put; NaN drops such a start
+    unit_start: int  # a slot. While it is 1, a positive node starts near 1, and not near its prior's typical value
 
     @cached_property
     def dependencies(self) -> Dependencies:
@@ -65,6 +66,11 @@ class Joint:
     @cached_property
     def coordinates(self) -> np.ndarray:
         return np.concatenate([np.zeros(0, np.int32), *[free.slots for free in self.free]])
+
+    @cached_property
+    def transformed(self) -> np.ndarray:
+        """The coordinates that are not their elements' own values."""
+        return self.coordinates[np.concatenate([np.zeros(0, bool), *[f.slots != f.elements for f in self.free]])]
 
     @cached_property
     def on_log_scale(self) -> np.ndarray:
@@ -163,7 +169,7 @@ def _build(graph: Graph, conditioned: bool) -> Joint:
     stored = inliner.steps_for([slots for factor in factors for slots in factor.read()])
     needed = inliner.steps_for([slots for step in [*factors, *starts] for slots in step.read()])
     starting = schedule([*starts, *needed], space.slots.size)
-    return Joint(graph, inliner, builder.free, factors, stored, starting, builder.drawn, recast.sums, builder.inset)
+    return Joint(graph, inliner, builder.free, factors, stored, starting, builder.drawn, recast.sums, builder.inset, builder.unit_start)
 
 
 def _informed(graph: Graph, recast: Recast, dependencies: Dependencies, observed: np.ndarray) -> np.ndarray:

@@ -129,13 +129,16 @@ def spreads(joint: Joint, block: Sequence[ParameterBlock], effects: Sequence[Eff
     rescaled = _flat([*[group.replaced for group in effects], *[free.slots for free in summed.free]])
     unrescaled = {free.nodes for free in joint.free if free.limits is None and not np.isin(free.slots, rescaled).all()}
     saturated = _saturated(joint, _flat(free.slots for free in block))
-    seeds = [
-        slots
-        for nodes in unrescaled.union(saturated)
-        for tensor in nodes.parameters[nodes.distribution.located :]
-        for slots in Definition(nodes.slots[0], tensor.expr).read()
-    ]
-    return Dependencies(joint.graph.space.steps, joint.graph.space.slots.size).ancestors(*seeds)
+    graph = Dependencies(joint.graph.space.steps, joint.graph.space.slots.size)
+
+    def behind(groups: Iterable[Nodes]) -> np.ndarray:
+        spreads = [(nodes, tensor) for nodes in groups for tensor in nodes.parameters[nodes.distribution.located :]]
+        return graph.ancestors(*[slots for nodes, one in spreads for slots in Definition(nodes.slots[0], one.expr).read()])
+
+    # A Weibull's rate sets a spread too, but its regression coefficients are safe to move.
+    marks, positive = behind(unrescaled.union(n for n in saturated if n.distribution.located)), joint.transformed
+    marks[positive] |= behind(saturated)[positive]
+    return marks
 
 
 def _most_directions(dimension: int) -> int:

@@ -36,12 +36,11 @@ def build_landscape(joint: Joint, plain: np.ndarray, summed: Summed, effects: Se
     stored = restrict(joint.stored, ~np.isin(np.arange(slots.size), summed.stale))
     steps = [*stored, *summed.steps, *[step for group in effects for step in group.definitions]]
     objective = build_objective(slots, coordinates, rescaled_factors(summed.factors, effects), steps, joint.is_stored)
-    transformed = [free.slots[free.slots != free.elements] for free in joint.free]
     return Landscape(
         dimension=len(coordinates),
         size=padded(len(coordinates)),
         coordinates=coordinates,
-        is_unitless=np.isin(coordinates, np.concatenate([coordinates[len(plain) :], *transformed])),
+        is_unitless=np.isin(coordinates, np.concatenate([coordinates[len(plain) :], joint.transformed])),
         log_density=objective.log_density,
         prelude=objective.prelude,
         describe=Program([group.description for group in effects]),
