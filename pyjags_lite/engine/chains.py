@@ -5,6 +5,7 @@ import math
 import time
 from enum import StrEnum, auto
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,10 +19,10 @@ from pyjags_lite.engine.threads import building, for_each, one_blas_thread, unin
 from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.native import memory
 from pyjags_lite.native.memory import State
-from pyjags_lite.native.program import entry_point
+from pyjags_lite.native.program import Program, entry_point
 from pyjags_lite.native.records import Packed
 from pyjags_lite.samplers import planner
-from pyjags_lite.samplers.plan import Plan
+from pyjags_lite.samplers.plan import Options, Plan
 from pyjags_lite.samplers.update import Phase, Sweep
 
 _CHUNK_SECONDS, _SECONDS_WORTH_THREADS = 0.2, 3e-4
@@ -33,12 +34,20 @@ class Planning(StrEnum):
     GIBBS_BESIDE = auto()  # adds to the gradient plan
 
 
+class Bookmark(NamedTuple):
+    """A plan, and the chains as it left them."""
+
+    plan: Plan
+    planned: dict[Planning, range]
+    unrecorded: Packed[sweeps.Job] | None
+    words: list[np.ndarray]
+
+
 class Chains:
     def __init__(self, joint: Joint, states: list[State], automatic: bool) -> None:
         self.joint, self.states, self.automatic = joint, states, automatic
         self.iteration = 0
         self.planned: dict[Planning, range] = {}  # what made the plan, and the slots that each took
-        self.wide_counts: list[int] = []  # slots that the gradient plan moves as if they were continuous
         self.findings: list[str] = []  # what the warm-up found and chose, for reports
         self._plan: Plan
         self._unrecorded: Packed[sweeps.Job] | None = None
@@ -53,7 +62,7 @@ class Chains:
         return self._plan
 
     @building()
-    def replan(self, how: Planning) -> None:
+    def replan(self, how: Planning, options: Options | None = None) -> None:
         slots = self.joint.graph.space.slots
         first = slots.size
         if how is Planning.GIBBS_BESIDE:
@@ -62,15 +71,34 @@ class Chains:
             self.drop_plan()
             with one_blas_thread():
                 self._plan = (
-                    planner.gradient_plan(self.joint, self.wide_counts)
+                    planner.gradient_plan(self.joint, options or Options())
                     if how is Planning.GRADIENT
                     else planner.gibbs_plan(self.joint)
                 )
-        self.planned[how], self._unrecorded, self._seconds_each = range(first, slots.size), None, math.inf
+        self.planned, self._unrecorded = {**self.planned, how: range(first, slots.size)}, None
+        self._take_up_plan()
+
+    def _take_up_plan(self) -> None:
+        self._seconds_each = math.inf
+        if self._plan.hamiltonian:
+            self._plan.hamiltonian.alone = not self._plan.gibbs
         for state in self.states:
             state.grow()
             for update in self._plan.updates:
                 update.forget(state)
+
+    def bookmark(self) -> Bookmark:
+        plan, slots = self.plan, self.persistent_slots()
+        return Bookmark(plan, self.planned, self._unrecorded, [state.words[slots] for state in self.states])
+
+    def return_to(self, bookmark: Bookmark) -> None:
+        """Take up an earlier plan, with its tuning, where it left the chains."""
+        with uninterrupted():
+            self._plan, self.planned, self._unrecorded, words = bookmark
+            slots = self.persistent_slots()
+            for state, own in zip(self.states, words, strict=True):
+                state.words[slots] = own
+            self._take_up_plan()
 
     def drop_plan(self) -> None:
         self.planned = {}
@@ -90,9 +118,16 @@ class Chains:
         """Plan and compile the sweep now, and not in the first run."""
         self._jobs(None)
 
-    def run_window(self, length: int, phase: Phase, progress: Progress) -> None:
-        """Iterations in which the updates tune themselves."""
+    def run_window(self, length: int, phase: Phase | None, progress: Progress, watched: np.ndarray) -> np.ndarray:
+        """Iterations in which the updates tune themselves, if in a phase. Returns (chain, iteration, watched slot)."""
         updates, jobs = self.plan.updates, self._jobs(None)
+        draws = np.empty((len(jobs), length, len(watched)))
+        if draws.size:
+            job = jobs[0].record._replace(origin=self.iteration, thin=1, monitors=Program([]), fault=memory.NAN_SLOT)
+            jobs = [Packed(job._replace(draws=sweeps.Output(watched, len(watched), rows))) for rows in draws]
+        if phase is None:
+            self._advance(jobs, length, progress, None)
+            return draws
 
         def end_window(chain: int) -> None:
             self.states[chain].words[memory.ADAPTING] = 0
@@ -108,6 +143,7 @@ class Chains:
         finally:
             with uninterrupted():
                 for_each(end_window, len(self.states), threaded=True)
+        return draws
 
     def run(self, iterations: int, recording: Recording | None, progress: Progress) -> None:
         """If this is interrupted, the chains are all at ``iteration``, with their draws so far recorded."""

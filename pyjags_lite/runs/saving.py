@@ -21,6 +21,7 @@ from pyjags_lite.formats import Values
 from pyjags_lite.native.memory import State
 from pyjags_lite.runs.runner import Runner
 from pyjags_lite.runs.source import Packet, Source, under, with_prefix
+from pyjags_lite.samplers.plan import Options
 
 KIND = "model"
 _LAYOUT_PACKAGES = ("syntax", "symbolic", "native", "library", "graph", "samplers", "engine")
@@ -67,7 +68,7 @@ def pack(runner: Runner, by_name: bool = True) -> Packet:
             "layout": _layout_fingerprint(chains),
             "planned": [(how.value, slots.start) for how, slots in chains.planned.items()],
             "findings": chains.findings,
-            "wide_counts": chains.wide_counts,
+            "options": chains.plan.options._asdict() if chains.planned else {},
         }
         arrays |= {"slots": chain_slots(chains), "generators": np.array([state.generator for state in chains.states])}
         if by_name:
@@ -102,11 +103,11 @@ def unpack_exactly(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Run
     runner = _compiled(header, arrays)
     slots = runner.joint.graph.space.slots
     chains = Chains(runner.joint, [State(slots) for _ in range(runner.n_chains)], runner.automatic)
-    chains.wide_counts, chains.findings = saved["wide_counts"], list(saved["findings"])
+    chains.findings = list(saved["findings"])
     for how, first in saved["planned"]:
         # Monitors and repairs took slots in between. Skipping as many gives the same alignment, and the same kernels.
         slots.reserve(max(first - slots.size, 0))
-        chains.replan(Planning(how))
+        chains.replan(Planning(how), Options(**saved["options"]))
     if saved["layout"] != _layout_fingerprint(chains):
         return None
     set_chain_slots(chains, arrays["slots"])

@@ -19,11 +19,19 @@ class PassedOver(NamedTuple):
     reason: str
 
 
+class Options(NamedTuple):
+    """What the warm-up may change in a gradient plan, since only a trial shows whether it pays."""
+
+    wide_counts: Sequence[int] = ()  # the slots of whole numbers that the paths move as if they were continuous
+    factorisation_work: float = 0  # what integrating normal nodes out may add to a gradient, if it is not cheap
+
+
 @dataclass(frozen=True)
 class Plan:
     joint: Joint
     left: Sequence[ParameterBlock]  # what no pass has taken yet
     summed: Summed  # the density with what is summed or integrated out
+    options: Options = Options()
     block: Sequence[ParameterBlock] = ()  # the continuous nodes that Hamiltonian paths move
     counts: Sequence[ParameterBlock] = ()  # and the whole numbers
     gibbs: Sequence[Update] = ()

@@ -1,7 +1,7 @@
 """Plans one sweep that moves every free node. Each pass takes a plan and returns it with more nodes given a method."""
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +16,7 @@ from pyjags_lite.samplers.gradient.noncentring import with_barriers
 from pyjags_lite.samplers.gradient.wide_counts import occasional
 from pyjags_lite.samplers.marginal import sum_out
 from pyjags_lite.samplers.normal import normal_block
-from pyjags_lite.samplers.plan import Plan, without
+from pyjags_lite.samplers.plan import Options, Plan, without
 from pyjags_lite.samplers.summed import Summed
 from pyjags_lite.samplers.ties import tied_moves
 from pyjags_lite.samplers.update import Declined, Update
@@ -44,6 +44,11 @@ def gibbs_updates(joint: Joint, groups: Iterable[ParameterBlock], only_conjugate
         elif not only_conjugate:
             updates.append(slicing.propose(around, found, offer.reason))
     return updates
+
+
+def is_conjugate(joint: Joint) -> bool:
+    """Whether every node has an exact draw. It plans no further than the first that has none."""
+    return all(update.is_conjugate for free in joint.free for update in gibbs_updates(joint, [free]))
 
 
 def _discrete(groups: Iterable[ParameterBlock]) -> list[ParameterBlock]:
@@ -107,7 +112,8 @@ def _slice_counts(plan: Plan) -> Plan:
 
 
 def _integrate_normals(plan: Plan) -> Plan:
-    if isinstance(summed := normal_block.propose(plan.joint, plan.block, plan.summed), Declined):
+    summed = normal_block.propose(plan.joint, plan.block, plan.summed, plan.options.factorisation_work)
+    if isinstance(summed, Declined):
         return plan.declining("integrated out", normal_block.candidates(plan.block), summed)
     return replace(plan, summed=summed, block=without(plan.block, plan.marks(summed.free)))
 
@@ -115,9 +121,7 @@ def _integrate_normals(plan: Plan) -> Plan:
 def _follow_gradient(plan: Plan) -> Plan:
     if not (plan.block or plan.counts or plan.summed.free):
         return plan
-    update = hamiltonian.propose(plan.joint, plan.block, plan.counts, plan.summed)
-    update.alone = not plan.gibbs
-    return replace(plan, hamiltonian=update)
+    return replace(plan, hamiltonian=hamiltonian.propose(plan.joint, plan.block, plan.counts, plan.summed))
 
 
 # In this order. A pass of GIBBS_PASSES runs under both settings of ``samplers``.
@@ -141,17 +145,15 @@ def gibbs_plan(joint: Joint) -> Plan:
     return _through(GIBBS_PASSES, _blank(joint))
 
 
-def gradient_plan(joint: Joint, wide_counts: Sequence[int]) -> Plan:
+def gradient_plan(joint: Joint, options: Options) -> Plan:
     """Sums out what can be, moves what is smooth by its gradient, and leaves the rest to Gibbs updates."""
-    counts = without(_discrete(joint.free), ~np.isin(np.arange(joint.graph.space.slots.size), wide_counts))
-    return _through(
-        [*_BEFORE_GIBBS, *GIBBS_PASSES, *_AFTER_GIBBS], replace(_blank(joint), counts=counts).taking(counts)
-    )
+    counts = without(_discrete(joint.free), ~np.isin(np.arange(joint.graph.space.slots.size), options.wide_counts))
+    plan = replace(_blank(joint), options=options, counts=counts).taking(counts)
+    return _through([*_BEFORE_GIBBS, *GIBBS_PASSES, *_AFTER_GIBBS], plan)
 
 
 def with_gibbs_beside(plan: Plan) -> Plan:
     """Adds moves of one node at a time to a Hamiltonian update that meets walls or sharp curves."""
     assert plan.hamiltonian
-    plan.hamiltonian.alone = False
     joint = with_barriers(plan.joint, plan.hamiltonian.effects)
     return plan.also(gibbs_updates(joint, [*plan.hamiltonian.moves, *plan.summed.free]))

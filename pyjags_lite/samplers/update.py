@@ -35,10 +35,11 @@ class Update:
     function: Any
     plan: Packed
     is_conjugate: bool = field(default=False, kw_only=True)
+    passes: float = field(default=2, kw_only=True)  # how often it runs its programs, roughly
 
     def work(self, state: State) -> float:
         """Roughly the nanoseconds that one update takes, by count."""
-        return sum(len(free.slots) for free in self.moves) * 20 + 2 * self.plan.work
+        return sum(len(free.slots) for free in self.moves) * 20 + self.passes * self.plan.work
 
     def parts(self) -> list[Update]:
         """The methods that this update is made of, for reports."""

@@ -45,7 +45,9 @@ def propose(around: Neighbourhood, shares: list[Share]) -> Update | Declined:
         weights=Table.new(slots, int(values) * len(free.slots)),
         current=Table.new(slots, len(free.slots)),
     )
-    return Update("enumeration", f"it has at most {values:g} possible values", [free], update, Packed(plan))
+    return Update(
+        "enumeration", f"it has at most {values:g} possible values", [free], update, Packed(plan), passes=values
+    )
 
 
 @native

@@ -90,7 +90,7 @@ def propose(around: Neighbourhood, shares: list[Share], why: str) -> Update:
         "steps": Table.new(space.slots, len(free.slots), 1),
     }
     given |= {name: Table.new(space.slots, len(free.slots)) for name in _Nodes._fields if name not in given}
-    return Update("slice", why, [free], update, Packed(_Plan(conditional=conditional, nodes=_Nodes(**given))))
+    return Update("slice", why, [free], update, Packed(_Plan(conditional=conditional, nodes=_Nodes(**given))), passes=3)
 
 
 @native_inline

@@ -31,10 +31,10 @@ from pyjags_lite.symbolic.derivative import reads_state
 METHOD = "Hamiltonian"
 _MAX_RANK = 48  # of the metric's correction; a whole number of blocks
 _MOST_RECORDED = 300
-_MOST_DIVERGENT, _MOST_LEAPFROGS = 0.02, 40  # for each iteration; past either, Gibbs moves are added
+_MOST_DIVERGENT = 0.02  # of the paths; sound fits lose fewer while their step is tuned
 _FINEST = 27
 _MOST_RESPONSES = 64  # each takes a pass over the graph
-_SHARE, _LONGEST_PERIOD = 6, 10
+_SHARE, _LONGEST_PERIOD = 6, 10  # paths get so many times the work of the Gibbs updates beside them, or this period
 _NUTS_ACCEPTANCE, _ACCEPTANCE = 0.8, 0.9
 _EASY_LEAPFROGS = 8  # NUTS paths this short show that the metric fits
 # A quarter turn gives an independent draw. A little more makes up for the rejections.
@@ -170,20 +170,27 @@ class Hamiltonian(Update):
         tuning = self.tuning(state)
         tuning.is_current, tuning.is_alone = False, self.alone
 
+    def step_work(self, state: State) -> float:
+        """That of one step of a path."""
+        plan = self.plan.record
+        return plan.gradient.work + 30 + plan.size * (3 + 0.25 * self.tuning(state).rank)
+
+    def steps(self, state: State) -> float:
+        """Of an average path, since the last window began."""
+        tuning = self.tuning(state)
+        return tuning.leapfrogs / max(tuning.iterations, 1)
+
     def work(self, state: State) -> float:
-        tuning, plan = self.tuning(state), self.plan.record
-        each = plan.gradient.work + 30 + plan.size * (3 + 0.25 * tuning.rank)
-        return each * tuning.leapfrogs / max(tuning.iterations, 1)
+        path = self.step_work(state) * (self.steps(state) + (not self.alone))  # others' moves outdate the gradient
+        return (path + sum(update.work(state) for update in self.summed.redraws)) / max(self.tuning(state).period, 1)
 
     def trouble(self, state: State) -> str:
-        """What the last window showed that calls for other moves beside this one, if anything."""
+        """Why these paths alone may miss a part of the posterior, if the last window gave a reason."""
         tuning = self.tuning(state)
         if self.in_funnel:
             return "some effects stay in a funnel"
         if tuning.divergences > _MOST_DIVERGENT * tuning.iterations:
             return f"{tuning.divergences} of {tuning.iterations} paths diverged"
-        if tuning.leapfrogs > _MOST_LEAPFROGS * tuning.iterations:
-            return f"paths took {tuning.leapfrogs / tuning.iterations:.0f} steps on average"
         return ""
 
     def share_with(self, state: State, work_beside: float) -> None:

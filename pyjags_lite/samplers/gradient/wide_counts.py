@@ -4,7 +4,7 @@ One at a time, the counts of a population model hold each other and their rates 
 shows only in a chain, so a short trial decides.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -19,53 +19,55 @@ from pyjags_lite.samplers.gradient.hamiltonian import rough_slots
 from pyjags_lite.samplers.plan import Plan
 from pyjags_lite.samplers.update import Sweep, Update, run_sweep
 
-TRIAL = 30  # iterations
-_SHARE_SLICED, _MOST_LOST = 0.2, 0.06
-_LEAST_VARIANCE = 2.0
+_SHARE_SLICED = 0.2  # of the sweeps: enough to reach small values, at a fraction of the work
+_LEAST_VARIANCE = 2.0  # with less, the density changes too much from one whole number to the next
 _MOST_ROUGHNESS = 1.5  # the variance that rounding adds to a path's energy, for each unit of its step and length
 
 
-def candidates(plan: Plan) -> list[ParameterBlock]:
-    """The counts that are sliced, and that reach the density through smooth formulas.
+def sliced(plan: Plan) -> list[ParameterBlock]:
+    return [free for u in plan.gibbs if u.function is slicing.update for free in u.moves if free.limits is not None]
 
-    One that is summed out up to a bound gains only if it stays above it, so that counts as its lower limit.
+
+def choose(plan: Plan, slots: np.ndarray, draws: np.ndarray) -> list[int]:
+    """The sliced counts that a gradient can steer, from the draws of the sorted ``slots`` as (chain, iteration, slot).
+
+    A path that meets a limit is lost. A count that is summed out up to a bound gains only if it stays above it.
     """
-    sliced = [free for u in plan.gibbs if u.function is slicing.update for free in u.moves if free.limits is not None]
-    if not sliced:
+    if not (groups := sliced(plan)):
         return []
-    rough, floors = rough_slots(plan.joint), np.full((2, plan.joint.graph.space.slots.size), -np.inf)
+    counts, floors = (
+        np.concatenate([free.slots for free in groups]),
+        np.full(plan.joint.graph.space.slots.size, -np.inf),
+    )
     for free, bounds in plan.summed.truncation_bounds.items():
-        floors[0, free.slots] = bounds
-    sliced = [replace(free, limits=np.maximum(free.limits, floors[:, free.slots])) for free in sliced]  # type: ignore[arg-type]
-    return [free.take(rows) for free in sliced if len(rows := (~rough[free.slots]).nonzero()[0])]
-
-
-def choose(groups: list[ParameterBlock], trial: np.ndarray) -> list[int]:
-    """Slots, from the groups' values as (iteration, chain, node). A path that meets a limit is lost."""
+        floors[free.slots] = bounds
     lower, upper = np.hstack([free.limits for free in groups if free.limits is not None])
-    variance = (np.diff(trial, axis=0) ** 2).mean(axis=(0, 1)) / 2  # given all the other nodes
-    clear = (trial.min(axis=(0, 1)) > lower + 1) & (trial.max(axis=(0, 1)) < upper - 1)
-    wide = clear & (variance > _LEAST_VARIANCE)
-    if 2 * wide.sum() < len(wide) or (1 / (12 * variance[wide])).sum() > _MOST_ROUGHNESS:
+    trial = draws[..., np.searchsorted(slots, counts)]
+    variance = (np.diff(trial, axis=1) ** 2).mean(axis=(0, 1)) / 2  # given all the other nodes
+    clear = (trial.min(axis=(0, 1)) > np.maximum(lower, floors[counts]) + 1) & (trial.max(axis=(0, 1)) < upper - 1)
+    smooth = ~rough_slots(plan.joint)[counts]
+    wide = smooth & clear & (variance > _LEAST_VARIANCE)
+    if 2 * wide.sum() < smooth.sum() or (1 / (12 * variance[wide])).sum() > _MOST_ROUGHNESS:
         return []
-    return np.concatenate([free.slots for free in groups])[wide].tolist()
-
-
-def often_lost(plan: Plan, state: State) -> bool:
-    """Whether tuning met walls that the trial did not show, such as a count that cannot be below another."""
-    assert plan.hamiltonian
-    tuning = plan.hamiltonian.tuning(state)
-    return bool(tuning.divergences > _MOST_LOST * tuning.iterations)
+    return counts[wide].tolist()
 
 
 class _Occasional(NamedTuple):
     sweep: Sweep  # of one update
 
 
+@dataclass(eq=False)
+class _OccasionalUpdate(Update):
+    always: Update
+
+    def work(self, state: State) -> float:
+        return _SHARE_SLICED * self.always.work(state)
+
+
 def occasional(update: Update) -> Update:
     """The same update in a share of the sweeps: it takes wide counts to where they are small, and paths fail."""
-    reason = f"{update.reason}; it runs in {_SHARE_SLICED:.0%} of the sweeps"
-    return replace(update, reason=reason, function=_sometimes, plan=Packed(_Occasional(Sweep([update]))))
+    reason, plan = f"{update.reason}; it runs in {_SHARE_SLICED:.0%} of the sweeps", _Occasional(Sweep([update]))
+    return _OccasionalUpdate(update.method, reason, update.moves, _sometimes, Packed(plan), update)
 
 
 @native

@@ -4,7 +4,6 @@ Rescaling frees effects from their spread one at a time. It cannot untie effects
 or a spatial field, and there the factorisation can repay its cost.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -29,8 +28,9 @@ from pyjags_lite.symbolic import load, take
 from pyjags_lite.symbolic.batches import label_leaves, representatives
 from pyjags_lite.symbolic.expr import LOAD
 
-_SHORTEST_CHAIN = 12
+_SHORTEST_CHAIN = 12  # the metric's corrected directions untie a shorter one
 _MOST_GROUPS, _WIDEST, _MOST_ROTATIONS = 64, 63, 400_000  # these bound the time that planning takes
+_CHEAP = 2  # narrow rotations for each entry: a time series needs no more, and they cost about what its gradient does
 
 
 def _longest_chain(joint: Joint, groups: Sequence[ParameterBlock]) -> tuple[float, np.ndarray]:
@@ -76,15 +76,6 @@ def _squares(
     return squares
 
 
-def _affordable_work(length: float, nodes: int, entries: int, others: int) -> float:
-    """The nanoseconds for a gradient of the integral at which an effective draw costs the same with it as without.
-
-    The gradients that a draw takes are fitted to local levels, seasonal models and fields of 20 to 5,000 nodes.
-    """
-    without = (3 * math.sqrt(length) + length / 4) * (entries + 20 * (nodes + others))
-    return without / (2 * max(others, 1) ** 0.25) - 20 * others
-
-
 def _rotation_work(width: int) -> float:
     """Nanoseconds, there and back."""
     return 9 + 6 * width / BLOCK
@@ -94,7 +85,7 @@ def _work(order: Elimination) -> float:
     return len(order.rotations) * _rotation_work(padded(order.lanes.max() + 1))
 
 
-def _affordable_order(squares: Squares, length: float, others: int) -> Elimination | None:
+def _affordable_order(squares: Squares, allowed: float) -> Elimination | None:
     if squares.count > _MOST_ROTATIONS:
         return None
     nodes, (forms, slots, constants) = squares.nodes.nonzero()[0], squares.table()
@@ -102,7 +93,7 @@ def _affordable_order(squares: Squares, length: float, others: int) -> Eliminati
     present = (slots != OFFSET) & (constants != 0)
     for form, column in zip(forms[present].tolist(), np.searchsorted(nodes, slots[present]).tolist(), strict=True):
         rows[form].add(column)
-    work = _affordable_work(length, len(nodes), int(np.count_nonzero(constants)), others)
+    work = max(allowed, _CHEAP * len(constants) * _rotation_work(BLOCK))
     order = plan_elimination(rows, len(nodes), _WIDEST, min(work / _rotation_work(BLOCK), _MOST_ROTATIONS))
     return order if order and _work(order) < work else None
 
@@ -113,17 +104,31 @@ def candidates(block: Sequence[ParameterBlock]) -> list[ParameterBlock]:
     return sorted(groups, key=lambda free: -len(free.slots))[:_MOST_GROUPS]
 
 
-def propose(joint: Joint, block: Sequence[ParameterBlock], summed: Summed) -> Summed | Declined:
-    """``summed`` with the block's jointly normal nodes integrated out as well."""
+def _find(
+    joint: Joint, block: Sequence[ParameterBlock], summed: Summed, allowed: float
+) -> tuple[Squares, Elimination] | Declined:
     groups = candidates(block)
     length, tied = _longest_chain(joint, groups)
     if length < _SHORTEST_CHAIN:
         return Declined("no effects are tied in a long chain, so rescaling them does as well")
     if (squares := _squares(joint, block, summed, groups, tied)) is None:
         return Declined("the log density is not a sum of squares that are linear in the effects")
-    others = sum(np.count_nonzero(~squares.nodes[free.slots]) for free in block)
-    if (order := _affordable_order(squares, length, int(others))) is None:
+    if (order := _affordable_order(squares, allowed)) is None:
         return Declined("the factorisation would cost more than it saves")
+    return squares, order
+
+
+def needs_only_work(joint: Joint, block: Sequence[ParameterBlock], summed: Summed, allowed: float) -> bool:
+    """Whether a plan that integrates no normal nodes out would do so, if it were allowed this work."""
+    has_block = any(redraw.function is givens.redraw for redraw in summed.redraws)
+    return not has_block and not isinstance(_find(joint, block, summed, allowed), Declined)
+
+
+def propose(joint: Joint, block: Sequence[ParameterBlock], summed: Summed, allowed: float) -> Summed | Declined:
+    """``summed`` with the block's jointly normal nodes integrated out as well, if that is cheap or ``allowed``."""
+    if isinstance(found := _find(joint, block, summed, allowed), Declined):
+        return found
+    (squares, order), groups = found, candidates(block)
     space = Workspace(joint.graph.space.slots)
     plan = _lay_out(space, squares, order, Program(forward_instructions(restrict(joint.stored, squares.moved))))
     moves = [free.take(kept) for free in groups if len(kept := squares.nodes[free.slots].nonzero()[0])]
