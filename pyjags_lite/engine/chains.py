@@ -26,6 +26,8 @@ from pyjags_lite.samplers.plan import Options, Plan
 from pyjags_lite.samplers.update import Phase, Sweep
 
 _CHUNK_SECONDS, _SECONDS_WORTH_THREADS = 0.2, 3e-4
+_MOST_WATCHED = 2_000_000  # numbers that a window keeps of each chain, which bounds the memory of a long warm-up
+NO_SLOTS = np.zeros(0, np.int32)
 
 
 class Planning(StrEnum):
@@ -119,27 +121,33 @@ class Chains:
         self._jobs(None)
 
     def run_window(self, length: int, phase: Phase | None, progress: Progress, watched: np.ndarray) -> np.ndarray:
-        """Iterations in which the updates tune themselves, if in a phase. Returns (chain, iteration, watched slot)."""
+        """Iterations in which the updates tune themselves, unless there is no phase.
+
+        Returns the watched slots' last draws, as (chain, iteration, slot).
+        """
         updates, jobs = self.plan.updates, self._jobs(None)
-        draws = np.empty((len(jobs), length, len(watched)))
-        if draws.size:
-            job = jobs[0].record._replace(origin=self.iteration, thin=1, monitors=Program([]), fault=memory.NAN_SLOT)
-            jobs = [Packed(job._replace(draws=sweeps.Output(watched, len(watched), rows))) for rows in draws]
-        if phase is None:
-            self._advance(jobs, length, progress, None)
-            return draws
+        kept = min(length, 2 + _MOST_WATCHED // len(watched)) if len(watched) else 0
+        draws = np.empty((len(jobs), kept, len(watched)))
 
         def end_window(chain: int) -> None:
             self.states[chain].words[memory.ADAPTING] = 0
-            for update in updates:
-                update.end_window(self.states[chain], phase)
+            if phase:
+                for update in updates:
+                    update.end_window(self.states[chain], phase)
 
-        for state in self.states:
-            state.words[memory.ADAPTING] = 1
-            for update in updates:
-                update.begin_window(state, phase, length)
+        if phase:
+            for state in self.states:
+                state.words[memory.ADAPTING] = 1
+                for update in updates:
+                    update.begin_window(state, phase, length)
         try:
-            self._advance(jobs, length, progress, None)
+            self._advance(jobs, length - kept, progress, None)
+            if kept:
+                job = jobs[0].record._replace(
+                    origin=self.iteration, thin=1, monitors=Program([]), fault=memory.NAN_SLOT
+                )
+                jobs = [Packed(job._replace(draws=sweeps.Output(watched, len(watched), rows))) for rows in draws]
+                self._advance(jobs, kept, progress, None)
         finally:
             with uninterrupted():
                 for_each(end_window, len(self.states), threaded=True)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyjags_lite.engine.chains import Chains, Planning
+from pyjags_lite.engine.chains import NO_SLOTS, Chains, Planning
 from pyjags_lite.samplers import planner
 from pyjags_lite.samplers.gradient import wide_counts
 from pyjags_lite.samplers.normal import normal_block
@@ -41,7 +41,7 @@ def watched_slots(plan: Plan) -> np.ndarray:
     """Some of the continuous nodes of each group, and every count that paths might take over."""
     continuous = [free.slots for free in plan.joint.free if free.limits is None]
     some = [slots[:: math.ceil(len(slots) / _MOST_OF_A_GROUP)] for slots in continuous]
-    return np.unique(np.concatenate([np.zeros(0, np.int32), *some, *[f.slots for f in wide_counts.sliced(plan)]]))
+    return np.unique(np.concatenate([NO_SLOTS, *some, *[f.slots for f in wide_counts.sliced(plan)]]))
 
 
 def measure(chains: Chains, slots: np.ndarray, draws: np.ndarray) -> Trial:
@@ -51,6 +51,16 @@ def measure(chains: Chains, slots: np.ndarray, draws: np.ndarray) -> Trial:
         return Trial(plan, slots, draws, work, 0, 0, "")
     steps, doubt = max(map(paths.steps, states)), max(map(paths.trouble, states))
     return Trial(plan, slots, draws, work, paths.step_work(states[0]), steps, doubt)
+
+
+def judge(incumbent: Trial, challenger: Challenger, trial: Trial) -> tuple[bool, str]:
+    """Whether the challenger wins, and the finding."""
+    if incumbent.doubt and challenger.planning is Planning.GIBBS_BESIDE:
+        return True, f"{incumbent.doubt}, so Gibbs updates run beside the Hamiltonian one"
+    old, new = costs(incumbent, trial)
+    won = challenger.margin * new < old
+    outcome = "kept" if won else "dropped"
+    return won, f"{challenger.name} took {new / old:.2g} times the work for each effective draw, and was {outcome}"
 
 
 def costs(*trials: Trial) -> list[float]:
@@ -80,41 +90,36 @@ def sweeps_for_each_draw(draws: np.ndarray) -> np.ndarray:
     return np.maximum(4 / np.maximum(jumps.min(axis=0) * (1 + chance), 1e-9) - 1, 1)
 
 
-def _counts_in_paths(trial: Trial, cost: float) -> Challenger | None:
+def _counts_in_paths(trial: Trial) -> Challenger | None:
     if not (found := wide_counts.choose(trial.plan, trial.slots, trial.draws)):
         return None
     name, options = f"moving {len(found)} large counts by the Hamiltonian paths", Options(wide_counts=found)
     return Challenger(name, Planning.GRADIENT, 1 / _GIBBS_MARGIN, options)  # here the incumbent is the one flattered
 
 
-def _normal_block(trial: Trial, cost: float) -> Challenger | None:
-    plan, spare = trial.plan, cost / _FEWEST_GRADIENTS - trial.step_work
+def _normal_block(trial: Trial) -> Challenger | None:
+    plan, spare = trial.plan, costs(trial)[0] / _FEWEST_GRADIENTS - trial.step_work
     if spare < trial.step_work or not normal_block.needs_only_work(plan.joint, plan.block, plan.summed, spare):
         return None
     options = plan.options._replace(factorisation_work=spare)
     return Challenger("integrating out the jointly normal nodes", Planning.GRADIENT, 1, options)
 
 
-def _gibbs_alone(trial: Trial, cost: float) -> Challenger | None:
+def _gibbs_alone(trial: Trial) -> Challenger | None:
     """No short trial shows the neck of a funnel, where Gibbs updates stick. Slices take too many passes to win."""
     plan, paths = trial.plan, trial.plan.hamiltonian
     if not paths or paths.effects or paths.in_funnel or plan.summed.free or plan.gibbs:
         return None
-    if cost < _FEWEST_GRADIENTS * trial.step_work or not planner.is_conjugate(plan.joint):
+    if costs(trial)[0] < _FEWEST_GRADIENTS * trial.step_work or not planner.is_conjugate(plan.joint):
         return None
     return Challenger("making conjugate draws alone", Planning.GIBBS, _GIBBS_MARGIN)
 
 
-def gibbs_beside(trial: Trial, cost: float) -> Challenger | None:
+def gibbs_beside(trial: Trial) -> Challenger | None:
     if not (trial.doubt or trial.steps > _STEPS_WORTH_GIBBS):
         return None
     return Challenger("running Gibbs updates beside the Hamiltonian one", Planning.GIBBS_BESIDE, _GIBBS_MARGIN)
 
 
-# Each is shown the trial and the cost of the plan then in use, and offers a challenger if one could do better.
-OFFERS: list[Callable[[Trial, float], Challenger | None]] = [
-    _counts_in_paths,
-    _normal_block,
-    _gibbs_alone,
-    gibbs_beside,
-]
+# Each is shown the trial of the plan then in use, and offers a challenger only if one could do better.
+OFFERS: list[Callable[[Trial], Challenger | None]] = [_counts_in_paths, _normal_block, _gibbs_alone, gibbs_beside]

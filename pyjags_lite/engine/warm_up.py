@@ -1,12 +1,12 @@
-"""Tunes the chains, and changes their plan where tuning shows that another would do better."""
+"""Tunes the chains, and gives each plan that challenges theirs a trial."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from pyjags_lite.engine import contest
-from pyjags_lite.engine.chains import Chains, Planning
+from pyjags_lite.engine.chains import NO_SLOTS, Chains, Planning
+from pyjags_lite.engine.contest import Challenger, Trial
 from pyjags_lite.engine.progress import Progress
 from pyjags_lite.engine.threads import building, one_blas_thread
 from pyjags_lite.samplers.update import Phase
@@ -45,57 +45,49 @@ def _tune_and_choose(chains: Chains, first: bool, length: int, progress: Progres
     before = chains.iteration
     try:
         if first:
-            chains.replan(Planning.GRADIENT)  # always the first plan, and not yet tuned here
-        slots = contest.watched_slots(chains.plan)
-        draws = _tune(chains, _FROM_AFAR if length >= FEWEST_FOR_GRADIENTS else _STEPS_ONLY, length, progress, slots)
+            chains.replan(Planning.GRADIENT)  # the first plan, which is not yet tuned
+        is_open = Planning.GRADIENT in chains.planned and Planning.GIBBS_BESIDE not in chains.planned
+        watched = contest.watched_slots(chains.plan) if is_open else NO_SLOTS
+        draws = _tune(chains, _FROM_AFAR if length >= FEWEST_FOR_GRADIENTS else _STEPS_ONLY, length, progress, watched)
     finally:
         if first and chains.iteration == before:  # interrupted: the plan has no step size, and would not move
             chains.drop_plan()
-    if Planning.GRADIENT in chains.planned and Planning.GIBBS_BESIDE not in chains.planned:
-        incumbent = contest.measure(chains, slots, draws)
-        (cost,) = contest.costs(incumbent)
+    if is_open:
+        incumbent = contest.measure(chains, watched, draws)
         for offer in contest.OFFERS if first else [contest.gibbs_beside]:
             with building():
-                challenger = offer(incumbent, cost)
+                challenger = offer(incumbent)
             if challenger:
-                incumbent, cost = _challenge(chains, incumbent, challenger, length, progress)
+                incumbent = _challenge(chains, incumbent, challenger, length, progress)
 
 
-def _tune(chains: Chains, schedule: Schedule, length: int, progress: Progress, slots: np.ndarray) -> np.ndarray:
-    """Returns the slots' draws in the last window."""
+def _tune(chains: Chains, schedule: Schedule, length: int, progress: Progress, watched: np.ndarray) -> np.ndarray:
+    """Returns the watched slots' draws in the last window."""
     begin = 0
     for phase, share in schedule:
         end = round(share * length)
-        draws = chains.run_window(end - begin, phase, progress, slots if phase is Phase.REHEARSAL else slots[:0])
+        draws = chains.run_window(end - begin, phase, progress, watched if end == length else NO_SLOTS)
         begin = end
     return draws
 
 
-def _challenge(
-    chains: Chains, incumbent: contest.Trial, challenger: contest.Challenger, length: int, progress: Progress
-) -> tuple[contest.Trial, float]:
-    """Leaves the chains with the better plan, and returns its trial and cost."""
-    earlier, won = chains.bookmark(), False
+def _challenge(chains: Chains, incumbent: Trial, challenger: Challenger, length: int, progress: Progress) -> Trial:
+    """Leaves the chains with the better plan, and returns its trial. If interrupted, they keep the incumbent."""
+    earlier, won, watched = chains.bookmark(), False, incumbent.slots
     try:
         chains.replan(challenger.planning, challenger.options)
-        slots, count = incumbent.slots, incumbent.draws.shape[1]
         if challenger.planning is Planning.GRADIENT:
-            draws = _tune(chains, _FROM_AFAR, length, progress, slots)
+            draws = _tune(chains, _FROM_AFAR, length, progress, watched)
         else:
-            if paths := chains.plan.hamiltonian:
-                _tune(chains, _FROM_THE_BULK, length // 2, progress, slots[:0])
+            if paths := chains.plan.hamiltonian:  # conjugate draws alone have nothing to tune
+                _tune(chains, _FROM_THE_BULK, length // 2, progress, NO_SLOTS)
                 for state in chains.states:
                     paths.share_with(state, sum(update.work(state) for update in chains.plan.gibbs))
-                if won := bool(incumbent.doubt):
-                    chains.findings.append(f"{incumbent.doubt}, so Gibbs updates run beside the Hamiltonian one")
-                    return incumbent, math.inf
-            draws = chains.run_window(count, None, progress, slots)
-        trial = contest.measure(chains, slots, draws)
-        old, new = contest.costs(incumbent, trial)
-        won = challenger.margin * new < old
-        outcome = f"took {new / old:.2g} times the work for each effective draw, and was {'kept' if won else 'dropped'}"
-        chains.findings.append(f"{challenger.name} {outcome}")
+            draws = chains.run_window(incumbent.draws.shape[1], None, progress, watched)
+        trial = contest.measure(chains, watched, draws)
+        won, finding = contest.judge(incumbent, challenger, trial)
+        chains.findings.append(finding)
     finally:
         if not won:
             chains.return_to(earlier)
-    return (trial, new) if won else (incumbent, old)
+    return trial if won else incumbent
