@@ -79,15 +79,16 @@ def sweeps_for_each_draw(draws: np.ndarray) -> np.ndarray:
     """Each trial's longest autocorrelation time, as if of an AR(1) process, from (trial, chain, iteration, node).
 
     A slow chain covers little ground in a short trial, so its jumps are set against the spread of all the trials'
-    chains together. Ranks keep one far draw from setting that spread.
+    chains together. Squashing the tails keeps one far draw from setting that spread.
     """
-    draws = draws[..., np.ptp(draws, axis=(0, 1, 2)) > 0]
+    draws = draws[..., (draws != draws[:1, :1, :1]).any(axis=(0, 1, 2))]
     if not draws.size or draws.shape[2] < 2:
         return np.ones(len(draws))
-    ranks = np.array([np.searchsorted(np.sort(node, axis=None), node) for node in np.moveaxis(draws, 3, 0)], float)
-    jumps = (np.diff(ranks, axis=3) ** 2).mean(axis=(2, 3)) / ranks.var(axis=(1, 2, 3))[:, None]
-    chance = math.sqrt(2 * math.log(1 + len(ranks)) / ranks[0, 0].size)  # by which the least of so many falls short
-    return np.maximum(4 / np.maximum(jumps.min(axis=0) * (1 + chance), 1e-9) - 1, 1)
+    low, high = np.quantile(draws, [0.1, 0.9], axis=(1, 2))
+    squashed = np.arctan2(draws - np.median(draws, axis=(0, 1, 2)), (high - low).max(axis=0) / 2)
+    jumps = (np.diff(squashed, axis=2) ** 2).mean(axis=(1, 2)) / (squashed.var(axis=(0, 1, 2)) + 1e-300)
+    chance = math.sqrt(2 * math.log(1 + draws.shape[3]) / draws[0, ..., 0].size)  # by which the least falls short
+    return np.maximum(4 / np.maximum(jumps.min(axis=1) * (1 + chance), 1e-9) - 1, 1)
 
 
 def _counts_in_paths(trial: Trial) -> Challenger | None:
@@ -98,10 +99,13 @@ def _counts_in_paths(trial: Trial) -> Challenger | None:
 
 
 def _normal_block(trial: Trial) -> Challenger | None:
-    plan, spare = trial.plan, costs(trial)[0] / _FEWEST_GRADIENTS - trial.step_work
-    if spare < trial.step_work or not normal_block.needs_only_work(plan.joint, plan.block, plan.summed, spare):
+    plan, (cost,) = trial.plan, costs(trial)
+    allowed = cost / 2  # with those nodes gone, an effective draw may take only two gradients
+    if cost < _FEWEST_GRADIENTS * trial.step_work:
         return None
-    options = plan.options._replace(factorisation_work=spare)
+    if not normal_block.needs_only_work(plan.joint, plan.block, plan.summed, allowed):
+        return None
+    options = plan.options._replace(factorisation_work=allowed)
     return Challenger("integrating out the jointly normal nodes", Planning.GRADIENT, 1, options)
 
 

@@ -48,7 +48,7 @@ def with_targets(signal, noise, rows):
 
 @pytest.fixture
 def at_any_cost(monkeypatch):
-    monkeypatch.setattr(normal_block, "_affordable_work", lambda *_: np.inf)
+    monkeypatch.setattr(normal_block, "_CHEAP", np.inf)
 
 
 def test_level_with_drift_gaps_and_unequal_noise():

@@ -16,8 +16,8 @@ from pyjags_lite.native.program import Instruction, Program, Statement
 from pyjags_lite.symbolic import load, take
 from pyjags_lite.symbolic.batches import number_distinct, split_rows
 
-_MOST_PAIRS = 200_000_000
-_ROWS_WORTH_A_CALL = 14
+_MOST_PAIRS = 200_000_000  # their tables take gigabytes
+_ROWS_WORTH_A_CALL = 14  # a node with fewer would leave SIMD lanes empty in a call of its own
 _MOST_MASKS = 4  # beyond which sorting is quicker
 
 

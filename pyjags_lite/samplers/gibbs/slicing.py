@@ -28,13 +28,14 @@ from pyjags_lite.samplers.gibbs.neighbourhood import Neighbourhood
 from pyjags_lite.samplers.update import Update
 
 _ACCEPTANCE = 0.43  # that of steps of 1.6 sd on a normal density
-_TUNED_AGE = 20
-_FIRST_WINDOW_IN_STEPS, _MOST_DOUBLINGS = 3.0, 100
-_WINDOW_SHARE, _WINDOW_IN_STEPS, _WIDEST_STRETCH = 0.1, 5.0, 30.0
+_TUNED_AGE = 20  # by then a step changes by under a fifth in a sweep
+_FIRST_WINDOW_IN_STEPS, _MOST_DOUBLINGS = 3.0, 100  # a normal slice is about so wide; doubling then reaches 1e30
+_WINDOW_SHARE = 0.1  # of the sweeps, since shrinking takes several times the passes of two steps
+_WINDOW_IN_STEPS, _WIDEST_STRETCH = 5.0, 30.0  # it covers the slice, and is sometimes stretched to reach another mode
 _FAR_BELOW = 2.0  # the slice's level; tuned steps on a normal density hardly ever fall so far on both sides
-_SHARE_WORTH_FREEING = 0.25
-_MOST_SHRINKS = 2000
-_WIDEST_ON_LOG_SCALE = 12.0  # unless the steps themselves are long
+_SHARE_WORTH_FREEING = 0.25  # of a stage's nodes, since all of them pay for the passes
+_MOST_SHRINKS = 2000  # enough to cross the range of a double, so it ends only a search with no point in the slice
+_WIDEST_ON_LOG_SCALE = 12.0  # unless the steps themselves are long: a wider window can land on mere rounding error
 
 
 class _Nodes(NamedTuple):

@@ -20,6 +20,7 @@ from pyjags_lite.samplers.plan import Plan
 from pyjags_lite.samplers.update import Sweep, Update, run_sweep
 
 _SHARE_SLICED = 0.2  # of the sweeps: enough to reach small values, at a fraction of the work
+_MOST_AT_LIMITS = 0.01  # of the draws, since paths that start there are often lost
 _LEAST_VARIANCE = 2.0  # with less, the density changes too much from one whole number to the next
 _MOST_ROUGHNESS = 1.5  # the variance that rounding adds to a path's energy, for each unit of its step and length
 
@@ -44,7 +45,9 @@ def choose(plan: Plan, slots: np.ndarray, draws: np.ndarray) -> list[int]:
     lower, upper = np.hstack([free.limits for free in groups if free.limits is not None])
     trial = draws[..., np.searchsorted(slots, counts)]
     variance = (np.diff(trial, axis=1) ** 2).mean(axis=(0, 1)) / 2  # given all the other nodes
-    clear = (trial.min(axis=(0, 1)) > np.maximum(lower, floors[counts]) + 1) & (trial.max(axis=(0, 1)) < upper - 1)
+    clear = ((trial <= np.maximum(lower, floors[counts]) + 1) | (trial >= upper - 1)).mean(
+        axis=(0, 1)
+    ) < _MOST_AT_LIMITS
     smooth = ~rough_slots(plan.joint)[counts]
     wide = smooth & clear & (variance > _LEAST_VARIANCE)
     if 2 * wide.sum() < smooth.sum() or (1 / (12 * variance[wide])).sum() > _MOST_ROUGHNESS:

@@ -30,7 +30,7 @@ from pyjags_lite.symbolic.terms import ONE, split_terms, unknown_nodes
 
 _TABULATED = 96  # ratios kept for each node, which covers the counts that are summed term by term
 _NEGLIGIBLE = 1e-17  # of a sum: below its rounding error
-_LARGEST_WHOLE = 2.0**53
+_LARGEST_WHOLE = 2.0**53  # past which a double cannot count
 
 
 class _Plan(NamedTuple):

@@ -14,7 +14,7 @@ from pyjags_lite.native.runtime import Pointer, at
 from pyjags_lite.samplers.marginal import filtering, log_filtering
 from pyjags_lite.samplers.marginal.filtering import Draws
 
-FLOOR_FOR_EACH_PATH = 1e-280
+FLOOR_FOR_EACH_PATH = 1e-280  # so far above 1e-307 that what underflows is below rounding error
 
 
 class Origin(NamedTuple):

@@ -13,7 +13,7 @@ from pyjags_lite.symbolic import INF, Expr, ops, take, walk
 from pyjags_lite.symbolic.expr import LOAD
 
 _COMPARISONS = (ops.less, ops.at_most, ops.equal)
-_EQUAL_WITHIN = 1e-12
+_EQUAL_WITHIN = 1e-12  # a tolerance this fine allows for rounding, and leaves no room to move
 _PROHIBITIVE = 20.0  # a loss of log density that no update of one node will take
 
 

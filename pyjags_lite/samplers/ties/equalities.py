@@ -11,7 +11,7 @@ from pyjags_lite.samplers.ties.demands import Demand, Kind, demands
 from pyjags_lite.samplers.ties.forms import linear_forms, row_numbers, rows_with
 from pyjags_lite.symbolic import ops, walk
 
-_NUDGES, _NUDGE = 64, 1e-4
+_NUDGES, _NUDGE = 64, 1e-4  # so many near points cannot all miss a side of the start where an equality holds
 _FOLDING = (ops.square, ops.absolute, ops.power, ops.sin, ops.cos, ops.tan, ops.cosh)  # an equation can have two roots
 _CURE = (
     "An equality leaves continuous nodes no room to move. Solve it for one of them with <-, or write a total as an "

@@ -16,7 +16,7 @@ from pyjags_lite.symbolic.derivative import reads_state
 from pyjags_lite.symbolic.expr import LOAD
 
 _MOST_CELLS = 64  # pairs of values that are listed for two nodes
-_ROWS_AT_A_TIME = 4096
+_ROWS_AT_A_TIME = 4096  # which bounds the memory of that list
 LEFT_OVER = -1  # the kind of a term of an observed total that is computed from the free nodes
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from fractions import Fraction
 
 type Vector = dict[int, int]  # its entries that are not zero
-_LARGEST_DENOMINATOR = 10**6
+_LARGEST_DENOMINATOR = 10**6  # fractions with larger ones come within rounding of almost any number
 
 
 def in_whole_numbers(positions: Iterable[int], coefficients: Sequence[float]) -> Vector | None:

@@ -11,7 +11,7 @@ from pyjags_lite.samplers.ties.finding import LEFT_OVER, Ties
 from pyjags_lite.symbolic import INF
 
 _COST_IF_GIVEN = 1000.0  # of changing an initial value by 1
-_MOST_BRANCHES = 2000
+_MOST_BRANCHES = 2000  # a count, since a time limit would let the clock choose the start
 
 
 def _limits_of_counts(joint: Joint) -> np.ndarray:

@@ -13,7 +13,7 @@ from pyjags_lite.samplers.ties.demands import Certain
 from pyjags_lite.symbolic import INF, ops, walk
 from pyjags_lite.symbolic.expr import LOAD
 
-_MOST_VALUES, _MOST_TRIED = 8, 20
+_MOST_VALUES, _MOST_TRIED = 8, 20  # of a node, and rows: each row that is tried takes a pass over the whole graph
 
 
 def _switched(joint: Joint, factor: Factor, start: State) -> Iterator[tuple[int, int, float]]:

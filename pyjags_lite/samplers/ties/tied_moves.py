@@ -28,9 +28,13 @@ from pyjags_lite.samplers.ties.finding import LEFT_OVER, Ties, find_ties
 from pyjags_lite.samplers.ties.lattice import Vector, in_whole_numbers, keeping, with_short_sums
 from pyjags_lite.samplers.update import Update
 
-_MOST_TRIES, _TRIES_IF_CURVED, _TRIES_IF_LOOSE = 128, 12, 3  # in a sweep
-_SEARCHES_FOR_EACH, _MOST_SEARCHES = 300, 30_000  # for short vectors
-_LONGEST_STRIDE = 1e9
+_MOST_TRIES, _TRIES_IF_CURVED, _TRIES_IF_LOOSE = (
+    128,
+    12,
+    3,
+)  # in a sweep: each takes a pass, and slices also move loose ties
+_SEARCHES_FOR_EACH, _MOST_SEARCHES = 300, 30_000  # for short vectors, which bounds the time that planning takes
+_LONGEST_STRIDE = 1e9  # so that sums of strides stay whole numbers in a double
 
 
 class _Set(NamedTuple):

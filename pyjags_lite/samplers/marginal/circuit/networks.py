@@ -19,7 +19,7 @@ from pyjags_lite.symbolic.batches import label_rows, split_rows
 from pyjags_lite.symbolic.expr import LOAD
 
 # Writing stored steps into a factor can grow it exponentially, in parts and in nodes of an expression.
-_MOST_PARTS, _LARGEST_PART = 200, 400
+_MOST_PARTS, _LARGEST_PART = 200, 400  # of a factor as its stored steps are written in, which bounds planning time
 WIDEST_SCOPE = 8  # of a factor in an opaque network, where every configuration of its nodes must be tried
 
 
