@@ -73,7 +73,7 @@ CASES = {
         {"y": Y, "x": X},
         {"m": between(-4, 5), "t": between(0, 2.5)},
         lambda m, t: normal(m, 1, 2**0.5) + np.log(t) - 3 * t + sum(normal(y, 2 * m, t**-0.5) for y in Y + X),
-        "conjugate normal; conjugate gamma",
+        "Hamiltonian",
         "conjugate normal; conjugate gamma",
     ),
     "beta": Exact(

@@ -79,7 +79,7 @@ def test_only_skewed_coordinates_are_warped():
 def test_paths_that_are_retried_in_finer_steps_are_exact(monkeypatch):
     """The step suits the wide side of a density and fails on its steep side, which only retried paths reach."""
     monkeypatch.setattr(hamiltonian, "fit_warps", lambda *_: NO_WARPS)
-    model = fit("a ~ dgamma(0.5, 1)  y ~ dpois(a)", {"y": 0}, "auto", n_chains=1)
+    model = fit("a ~ dgamma(0.5, 1)  y ~ dpois(a)", {"y": 0}, "auto", "Hamiltonian", n_chains=1)
     tuning = surface_of(model).tuning
     tuning.step, tuning.duration, tuning.leapfrogs, tuning.iterations = 1.9, 1.9, 0, 0
     draws = model.sample("a", 200_000).column("a")
