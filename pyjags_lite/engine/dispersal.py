@@ -1,39 +1,51 @@
-"""Searches for the posterior's mass before the warm-up, and starts the chains there."""
+"""Searches for the posterior's mass before the warm-up, starts the chains there, and lets them hop between modes."""
 
 import numpy as np
 
+from pyjags_lite.engine.chains import Chains, Planning
 from pyjags_lite.engine.starts import ASTRAY
+from pyjags_lite.engine.threads import building, uninterrupted
 from pyjags_lite.errors import listed, warn
 from pyjags_lite.graph.density.joint import Joint
+from pyjags_lite.native.definitions import RoutineCall
 from pyjags_lite.native.evaluate import Evaluation
 from pyjags_lite.native.memory import CHAIN_KEY, HAS_INITS, State
-from pyjags_lite.samplers.modes.bells import Bell
+from pyjags_lite.posterior.sampling import Mode, Survey
+from pyjags_lite.samplers.modes import hops
+from pyjags_lite.samplers.modes.components import Component
 from pyjags_lite.samplers.modes.search import Search
-from pyjags_lite.samplers.modes.terrain import Chart, Terrain
-from pyjags_lite.samplers.plan import Plan
+from pyjags_lite.samplers.modes.terrain import SearchSpace, Terrain
+from pyjags_lite.samplers.plan import Options, Plan
 
 _FAR_WORSE = 15.0  # in log mass, which is only approximate
 
 
-def disperse(plan: Plan, states: list[State]) -> Search | None:
+@building()
+def disperse(chains: Chains) -> Search | None:
     """Chains with no initial values are dealt to the places by their mass. The others stay, unless they are lost."""
-    if not (chart := Chart.of(plan)):
+    plan, states = chains.plan, chains.states
+    if not (space := SearchSpace.of(plan)):
         _rescue(plan, states)
         return None
-    search = _search(chart, states[0])
-    own = [search.start_from(state) if state.values[HAS_INITS] or not search.bells else None for state in states]
-    if not search.bells:
+    search = _search(space, states[0])
+    own = [search.start_from(state) if state.values[HAS_INITS] or not search.components else None for state in states]
+    if not search.components:
         return None
     search.explore()
-    best, quantiles = search.bells[0], (np.arange(len(states)) + 0.5) / len(states)
-    least, lost = best.log_mass - _FAR_WORSE - len(chart.free) / 10, []
+    best, quantiles = search.components[0], (np.arange(len(states)) + 0.5) / len(states)
+    least, lost = best.log_mass - _FAR_WORSE - len(space.free) / 10, []
     for chain, dealt in enumerate(np.searchsorted(search.shares.cumsum(), quantiles)):
-        bell = own[chain] if states[chain].values[HAS_INITS] else None
-        if not bell or bell.log_mass < least:
-            lost += [str(chain + 1)] if bell and bell.summit.arrived and bell.mode != best.mode else []
-            bell = search.bells[dealt]
-        _start_in(chart, bell, states[chain])
-    if lost and best.summit.arrived and not len(chart.keys) and not chart.is_rough:  # only there are climbs a fair test
+        component = own[chain] if states[chain].values[HAS_INITS] else None
+        if not component or component.log_mass < least:
+            lost += (
+                [str(chain + 1)]
+                if component and component.summit.arrived and not best.covers(space, component.summit.position, 6)
+                else []
+            )
+            component = search.components[dealt]
+        with uninterrupted():
+            _start_in(space, component, states[chain])
+    if lost and best.summit.arrived and not len(space.keys) and not space.is_rough:  # only there are climbs a fair test
         warn(
             f"the initial values of chain{'s' * (len(lost) > 1)} {listed(lost)} lead to a local mode with almost none "
             f"of the posterior's mass, so sampling starts near {search.describe(best, own[int(lost[0]) - 1])} instead."
@@ -41,22 +53,67 @@ def disperse(plan: Plan, states: list[State]) -> Search | None:
     return search
 
 
+@building()
+def connect(chains: Chains, search: Search | None) -> bool:
+    """After the warm-up, add hops if the posterior has several places, and note its modes for the verdict."""
+    plan, states = chains.plan, chains.states
+    if search and search.space.plan.hamiltonian is plan.hamiltonian:
+        search.revisit(states)
+    elif (
+        search and (plan.hamiltonian or search.needs_hops) and (space := SearchSpace.of(plan))
+    ):  # its coordinates are others
+        if not (search := _search(space, states[0])).start_from(states[0]):
+            return False
+        search.explore()
+        search.revisit(states)
+    else:
+        return False
+    chains.survey = _survey(search)
+    if not search.needs_hops:
+        return False
+    with uninterrupted():
+        chains.replan(Planning.HOPS, Options(components=len(search.components)))
+        assert chains.plan.hops
+        for state in states:
+            hops.lay_out(chains.plan.hops, state, search.space, search.components)
+    chains.findings.append(f"the search fitted a mixture of {len(search.components)} to propose hops from")
+    return True
+
+
+def _survey(search: Search) -> Survey:
+    components, shares = (
+        search.components,
+        np.bincount([component.mode for component in search.components], search.shares),
+    )
+    tops = [next(component for component in components if component.mode == mode) for mode in range(len(shares))]
+    modes = [
+        Mode(float(share), search.describe(top, tops[top is tops[0]]))
+        for share, top in zip(shares, tops, strict=True)
+        if len(tops) > 1 and search.is_precise
+    ]
+    is_sorted = any(isinstance(step, RoutineCall) and step.routine.permutes for step in search.space.plan.joint.stored)
+    mirrored = [pair for pair in search.twins if pair[0] in components and not is_sorted]
+    names = {free.nodes.variable.name for pair in mirrored for free, _ in search.differing(*pair)}
+    return Survey(tuple(modes), ", ".join(sorted(names)))
+
+
 def _generator(state: State, purpose: int) -> np.random.Generator:
     return np.random.default_rng([int(state.words[CHAIN_KEY]) % 2**64, purpose])
 
 
-def _search(chart: Chart, state: State) -> Search:
-    return Search(Terrain(chart, State(chart.plan.joint.graph.space.slots)), _generator(state, 0))
+def _search(space: SearchSpace, state: State) -> Search:
+    return Search(Terrain(space, State(space.plan.joint.graph.space.slots)), _generator(state, 0))
 
 
 def _rescue(plan: Plan, states: list[State]) -> None:
     """Too many nodes have no gradient for a search. A chain that starts astray still gets one, given those nodes."""
     astray = [state for state in states if _is_astray(plan.joint, state)]
-    if astray and (chart := Chart.given_the_rest(plan)):
+    if astray and (space := SearchSpace.given_the_rest(plan)):
         for state in astray:
-            if (search := _search(chart, state)).start_from(state):
+            if (search := _search(space, state)).start_from(state):
                 search.improve()
-                _start_in(chart, search.best, state)
+                with uninterrupted():
+                    _start_in(space, search.best, state)
 
 
 def _is_astray(joint: Joint, state: State) -> bool:
@@ -64,13 +121,13 @@ def _is_astray(joint: Joint, state: State) -> bool:
     return not np.concatenate([[0], *[state.values[factor.slots] for factor in joint.factors]]).mean() > -ASTRAY
 
 
-def _start_in(chart: Chart, bell: Bell, state: State) -> None:
-    terrain, generator = Terrain(chart, state), _generator(state, 1)
-    terrain.values = bell.values
-    draws = np.array([bell.draw(chart, generator, spread) for spread in (1, 0.5, 0.1, 0)])
-    is_typical = terrain.heights(draws)[0] > bell.summit.height - 10 - draws.shape[1]
+def _start_in(space: SearchSpace, component: Component, state: State) -> None:
+    terrain, generator = Terrain(space, state), _generator(state, 1)
+    terrain.values = component.values
+    draws = np.array([component.draw(space, generator, spread) for spread in (1, 0.5, 0.1, 0)])
+    is_typical = terrain.heights(draws)[0] > component.summit.height - 10 - draws.shape[1]
     terrain.position = draws[is_typical.argmax() if is_typical.any() else -1]
     terrain.redraw()
-    hamiltonian = chart.plan.hamiltonian
-    if hamiltonian and hamiltonian.moves and bell.summit.arrived and not hamiltonian.held.any():
-        hamiltonian.begin_with(state, bell.summit.scale[-len(hamiltonian.held) :])
+    hamiltonian = space.plan.hamiltonian
+    if hamiltonian and hamiltonian.moves and component.summit.arrived and not hamiltonian.held.any():
+        hamiltonian.begin_with(state, component.summit.scale[-len(hamiltonian.held) :])

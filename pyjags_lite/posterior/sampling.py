@@ -1,5 +1,6 @@
 """What a run tells of its own sampling: statistics for each draw, and the modes that the search for starts found."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,3 +48,8 @@ class Mode(NamedTuple):
 class Survey(NamedTuple):
     modes: tuple[Mode, ...] = ()
     symmetry: str = ""  # such as "mu, tau, w": names whose values can be exchanged or mirrored at the same density
+
+    @classmethod
+    def from_lists(cls, modes: Sequence[Sequence[Any]], symmetry: str) -> Survey:
+        """As a file has it."""
+        return cls(tuple(Mode(float(share), str(where)) for share, where in modes), str(symmetry))

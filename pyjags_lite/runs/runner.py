@@ -21,6 +21,7 @@ from pyjags_lite.formats import Values
 from pyjags_lite.graph.variables import Role
 from pyjags_lite.native.memory import NAN_SLOT, State, sparse_zeros
 from pyjags_lite.native.program import Program
+from pyjags_lite.posterior.monitor import Monitor
 from pyjags_lite.posterior.samples import Samples
 from pyjags_lite.posterior.sampling import Statistics, Survey
 from pyjags_lite.posterior.storage import Usage
@@ -125,11 +126,14 @@ class Runner:
             None if recording.statistics is None else Statistics(recording.statistics[:, :count, 0].view(np.int64))
         )
         draws, monitors = recording.draws[:, :count], recording.monitoring.monitors
-        return Samples(draws, monitors, iterations, fit, self._usage, statistics, self._survey())
+        return Samples(draws, monitors, iterations, fit, self._usage, statistics, self._survey(monitors))
 
-    def _survey(self) -> Survey | None:
-        """What is known of the posterior's modes."""
-        return None
+    def _survey(self, monitors: Sequence[Monitor]) -> Survey | None:
+        """A symmetry of variables that nobody looks at is not worth a remark."""
+        survey = self.chains.survey
+        if survey and {monitor.variable for monitor in monitors}.isdisjoint(survey.symmetry.split(", ")):
+            return survey._replace(symmetry="")
+        return survey
 
     @cached_property
     def _usage(self) -> Usage:

@@ -19,21 +19,31 @@ class PassedOver(NamedTuple):
     reason: str
 
 
+class Options(NamedTuple):
+    """What the warm-up may change in a gradient plan, since only a trial shows whether it pays."""
+
+    wide_counts: Sequence[int] = ()  # the slots of whole numbers that the paths move as if they were continuous
+    factorisation_work: float = 0  # what integrating normal nodes out may add to a gradient, if it is not cheap
+    components: int = 0  # of the mixture that hops between modes are proposed from
+
+
 @dataclass(frozen=True)
 class Plan:
     joint: Joint
     left: Sequence[ParameterBlock]  # what no pass has taken yet
     summed: Summed  # the density with what is summed or integrated out
+    options: Options = Options()
     block: Sequence[ParameterBlock] = ()  # the continuous nodes that Hamiltonian paths move
     counts: Sequence[ParameterBlock] = ()  # and the whole numbers
     gibbs: Sequence[Update] = ()
     hamiltonian: Hamiltonian | None = None
+    hops: Update | None = None
     passed_over: Sequence[PassedOver] = ()
 
     @property
     def updates(self) -> list[Update]:
         """In the order of a sweep."""
-        return [*self.gibbs, self.hamiltonian] if self.hamiltonian else list(self.gibbs)
+        return [update for update in (self.hops, *self.gibbs, self.hamiltonian) if update]
 
     def marks(self, groups: Iterable[ParameterBlock]) -> np.ndarray:
         marks = np.zeros(self.joint.graph.space.slots.size, bool)

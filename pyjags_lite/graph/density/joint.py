@@ -169,7 +169,18 @@ def _build(graph: Graph, conditioned: bool) -> Joint:
     stored = inliner.steps_for([slots for factor in factors for slots in factor.read()])
     needed = inliner.steps_for([slots for step in [*factors, *starts] for slots in step.read()])
     starting = schedule([*starts, *needed], space.slots.size)
-    return Joint(graph, inliner, builder.free, factors, stored, starting, builder.drawn, recast.sums, builder.inset, builder.unit_start)
+    return Joint(
+        graph,
+        inliner,
+        builder.free,
+        factors,
+        stored,
+        starting,
+        builder.drawn,
+        recast.sums,
+        builder.inset,
+        builder.unit_start,
+    )
 
 
 def _informed(graph: Graph, recast: Recast, dependencies: Dependencies, observed: np.ndarray) -> np.ndarray:

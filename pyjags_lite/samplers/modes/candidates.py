@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from pyjags_lite.graph.variables import Role
-from pyjags_lite.samplers.modes.bells import Bell
+from pyjags_lite.samplers.modes.components import Component
 from pyjags_lite.samplers.modes.terrain import LADDER, Terrain
 
 _PLATEAU = 2.0  # a log or a logit as wide as this has little hold on the data
@@ -16,13 +16,13 @@ _MOST_LABELS, _SAMPLED, _FARTHEST_KEY = 8, 16, 1000
 
 class Candidates:
     def __init__(self, terrain: Terrain, generator: np.random.Generator) -> None:
-        self._terrain, self._chart, self._generator = terrain, terrain.chart, generator
+        self._terrain, self._space, self._generator = terrain, terrain.space, generator
 
-    def mirrored(self, best: Bell) -> np.ndarray:
+    def mirrored(self, best: Component) -> np.ndarray:
         """With two labels exchanged in every variable that has as many, or with signs changed."""
         position, found = best.summit.position, []
         arrays: dict[str, np.ndarray] = {}  # the position of each element's coordinate, or -1
-        for free, positions in self._chart.positions.items():
+        for free, positions in self._space.positions.items():
             variable = free.nodes.variable
             table = arrays.setdefault(variable.name, np.full(variable.shape, -1))
             table[np.unravel_index(free.elements - variable.first, variable.shape, order="F")] = positions
@@ -38,17 +38,17 @@ class Candidates:
                     if not both.all():  # the last weight of a simplex has no coordinate: its log odds turn about
                         swapped[first[~both & (first >= 0)]] *= -1
         wholes = [table[table >= 0] for table in arrays.values()]
-        for chosen in [*self._chart.leading[:, None], *[whole for whole in wholes if len(whole) > 1]]:
+        for chosen in [*self._space.leading[:, None], *[whole for whole in wholes if len(whole) > 1]]:
             found.append(flipped := position.copy())
             flipped[chosen] *= -1
-        return np.where(self._chart.free, np.reshape(found, (-1, len(position))), position)
+        return np.where(self._space.free, np.reshape(found, (-1, len(position))), position)
 
-    def past_plateaus(self, best: Bell) -> Iterator[tuple[np.ndarray, int]]:
+    def past_plateaus(self, best: Component) -> Iterator[tuple[np.ndarray, int]]:
         """A coordinate that hardly matters here, moved to where it starts to: there may be a hill at the edge."""
-        chart, summit = self._chart, best.summit
+        space, summit = self._space, best.summit
         spreads = np.linalg.norm(best.axes * best.widths.max(axis=0), axis=1)
-        for coordinate in chart.leading[chart.is_logarithmic[chart.leading] & (spreads > _PLATEAU / 1.5)]:
-            others = chart.free & (np.arange(len(chart.free)) != coordinate)
+        for coordinate in space.leading[space.is_logarithmic[space.leading] & (spreads > _PLATEAU / 1.5)]:
+            others = space.free & (np.arange(len(space.free)) != coordinate)
             for sign in 1, -1:
                 rungs = np.tile(summit.position, (len(LADDER), 1))
                 rungs[:, coordinate] += sign * LADDER
@@ -57,28 +57,28 @@ class Candidates:
                 if (edge := pulls.argmax()) and np.isfinite(heights[edge]):
                     yield from [(rung, coordinate) for rung in rungs[edge : edge + 3 : 2]]
 
-    def scattered(self, best: Bell, count: int) -> np.ndarray:
+    def scattered(self, best: Component, count: int) -> np.ndarray:
         """Some or all of the leading coordinates near 0, at any order of magnitude, or at the data's own values."""
-        chart, generator, moved = self._chart, self._generator, np.tile(best.summit.position, (count, 1))
-        here, shape = moved[:, chart.leading], (count, len(chart.leading))
+        space, generator, moved = self._space, self._generator, np.tile(best.summit.position, (count, 1))
+        here, shape = moved[:, space.leading], (count, len(space.leading))
         values = generator.choice(self._data, shape)
         logs = np.log(abs(values)) * generator.choice([-2, -1, 1, 1], shape)
         normal, kind = generator.standard_normal(shape), generator.integers(4, size=shape)
         drawn = np.where(
-            chart.landscape.record.is_unitless[chart.leading],
+            space.landscape.record.is_unitless[space.leading],
             np.choose(kind, [normal, 4 * normal, logs + normal, logs]),
             np.choose(kind, [normal, normal / values, 2 * normal * here, values]),
         )
         shares = np.resize([1, 0.3, 0.6], (count, 1))
-        moved[:, chart.leading] = np.where(generator.random(shape) < shares, drawn, here)
-        lower, upper = np.clip(chart.limits, moved[0, chart.keys] - _FARTHEST_KEY, moved[0, chart.keys] + _FARTHEST_KEY)
-        moved[:, chart.keys] = generator.integers(lower, upper, (count, len(chart.keys)), endpoint=True)
+        moved[:, space.leading] = np.where(generator.random(shape) < shares, drawn, here)
+        lower, upper = np.clip(space.limits, moved[0, space.keys] - _FARTHEST_KEY, moved[0, space.keys] + _FARTHEST_KEY)
+        moved[:, space.keys] = generator.integers(lower, upper, (count, len(space.keys)), endpoint=True)
         return moved
 
     @cached_property
     def _data(self) -> np.ndarray:
         """As many values of each array, and twice as many of a response."""
-        graph, found = self._chart.plan.joint.graph, [np.ones(1)]
+        graph, found = self._space.plan.joint.graph, [np.ones(1)]
         for variable in graph.variables:
             if variable.in_data and variable.size:
                 picked = self._generator.integers(

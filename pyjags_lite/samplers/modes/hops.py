@@ -1,7 +1,7 @@
-"""Metropolis-Hastings hops between places, from a mixture of the bells that the search fitted to them.
+"""Metropolis-Hastings hops between places, from a mixture of the components that the search fitted to them.
 
-A hop picks the bell that the chain is in, by its responsibility, and carries the chain's standardised position to
-another bell (Wang, Jones and Meng 2022), or draws the leading coordinates afresh. Either way the ratio is that of the
+A hop picks the component that the chain is in, by its responsibility, and carries the chain's standardised position to
+another component (Wang, Jones and Meng 2022), or draws the leading coordinates afresh. Either way the ratio is that of the
 posterior over the mixture. Rescaled effects keep their coordinates, and so follow their spread.
 """
 
@@ -11,22 +11,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyjags_lite.native.memory import MODE, State
+from pyjags_lite.native.memory import ADAPTING, MODE, State
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.records import Packed, SlotList, Table, unpack_in
-from pyjags_lite.native.runtime import Pointer, at, exponential, normal, run, uniform
+from pyjags_lite.native.runtime import Pointer, at, exponential, normal, run, uniform, words
 from pyjags_lite.samplers.gibbs.enumeration import choose
 from pyjags_lite.samplers.gradient.landscape import Landscape, height_here
 from pyjags_lite.samplers.gradient.target import Tuning
-from pyjags_lite.samplers.modes.bells import Bell
-from pyjags_lite.samplers.modes.terrain import Chart
+from pyjags_lite.samplers.modes.components import Component
+from pyjags_lite.samplers.modes.terrain import SearchSpace
 from pyjags_lite.samplers.plan import without
 from pyjags_lite.samplers.update import Sweep, Update, run_sweep
 
 _SHARE = 0.5  # of the sweeps. A hop costs three gradients, and a path about five
 
 
-class _Bells(NamedTuple):
+class _Components(NamedTuple):
     """A row for each."""
 
     weights: Table
@@ -43,9 +43,9 @@ class _Hops(NamedTuple):
     keys: int
     leading: int
     moved: int
-    bell_count: int
-    bells: _Bells
-    scales: Table  # of the rest, in every bell
+    component_count: int
+    components: _Components
+    scales: Table  # of the rest, in every component
     before: Table
     standard: Table
     shares: Table
@@ -54,55 +54,60 @@ class _Hops(NamedTuple):
     tuning: Tuning  # of the Hamiltonian update
 
 
-def propose(chart: Chart, count: int) -> Update:
-    """With room for ``count`` bells, which ``lay_out`` fills."""
-    plan, landscape = chart.plan, chart.landscape.record
-    slots, moved = plan.joint.graph.space.slots, landscape.coordinates[np.r_[chart.keys, chart.leading, chart.rest]]
-    leading = len(chart.leading)
+def propose(space: SearchSpace, count: int) -> Update:
+    """With room for ``count`` components, which ``lay_out`` fills."""
+    plan, landscape = space.plan, space.landscape.record
+    slots, moved = plan.joint.graph.space.slots, landscape.coordinates[np.r_[space.keys, space.leading, space.rest]]
+    leading = len(space.leading)
     record = _Hops(
         landscape=landscape,
         slots=moved,
-        keys=len(chart.keys),
+        keys=len(space.keys),
         leading=leading,
         moved=len(moved),
-        bell_count=count,
-        bells=_Bells(*[Table.new(slots, count * size) for size in (1, 1, 1, len(moved), leading**2, 2 * leading)]),
+        component_count=count,
+        components=_Components(
+            *[Table.new(slots, count * size) for size in (1, 1, 1, len(moved), leading**2, 2 * leading)]
+        ),
         scales=Table.new(slots, len(moved)),
         before=Table.new(slots, len(moved)),
         standard=Table.new(slots, len(moved)),
         shares=Table.new(slots, count),
         gradient=Table.new(slots, landscape.dimension),
-        redraws=chart.redraws,
+        redraws=space.redraws,
         tuning=plan.hamiltonian.plan.record.tuning if plan.hamiltonian else Tuning(slots),
     )
     groups = without(plan.joint.free, ~np.isin(np.arange(slots.size), moved))
     reason = "the posterior has mass in separate places, or far along a plateau"
-    return Update("hops between places", reason, groups, _update, Packed(record))
+    return Update("hops between modes", reason, groups, _update, Packed(record))
 
 
-def lay_out(update: Update, state: State, chart: Chart, bells: Sequence[Bell]) -> None:
-    """``chart`` is the search's. A light bell is proposed more often than its mass asks, so that it is soon tried."""
-    record, moved = update.plan.record, np.r_[chart.keys, chart.leading, chart.rest]
-    masses = np.exp(np.array([bell.log_mass for bell in bells]) - bells[0].log_mass)
+def lay_out(update: Update, state: State, space: SearchSpace, components: Sequence[Component]) -> None:
+    """``space`` is the search's. A light component is proposed more often than its mass asks, so that it is soon tried."""
+    record, moved = update.plan.record, np.r_[space.keys, space.leading, space.rest]
+    masses = np.exp(np.array([component.log_mass for component in components]) - components[0].log_mass)
     weights = np.sqrt(masses) / np.sqrt(masses).sum()
-    tables = _Bells(
+    tables = _Components(
         weights=weights,
-        log_peaks=np.log(weights) - [np.log(np.diag(bell.axes)).sum() for bell in bells],
-        modes=[bell.mode for bell in bells],
-        centres=[bell.summit.position[moved] for bell in bells],
-        axes=[bell.axes for bell in bells],
-        widths=[bell.widths.T for bell in bells],
+        log_peaks=np.log(weights) - [np.log(np.diag(component.axes)).sum() for component in components],
+        modes=[component.mode for component in components],
+        centres=[component.summit.position[moved] for component in components],
+        axes=[component.axes for component in components],
+        widths=[component.widths.T for component in components],
     )
-    for table, values in zip(record.bells, tables, strict=True):
+    for table, values in zip(record.components, tables, strict=True):
         table.of(state)[:] = np.ravel(values)
-    record.scales.of(state)[:] = bells[0].summit.scale[moved]
+    record.scales.of(state)[:] = components[0].summit.scale[moved]
 
 
 @native
-def _standardise(state: Pointer, hops: _Hops, bell: int) -> float:
-    """Fill in the chain's standardised position, and return the log of the bell's weighted density there."""
-    centre, axes = at(hops.bells.centres, bell * hops.moved), at(hops.bells.axes, bell * hops.leading**2)
-    widths, along = at(hops.bells.widths, 2 * bell * hops.leading), at(hops.standard, hops.keys)
+def _standardise(state: Pointer, hops: _Hops, component: int) -> float:
+    """Fill in the chain's standardised position, and return the log of the component's weighted density there."""
+    centre, axes = (
+        at(hops.components.centres, component * hops.moved),
+        at(hops.components.axes, component * hops.leading**2),
+    )
+    widths, along = at(hops.components.widths, 2 * component * hops.leading), at(hops.standard, hops.keys)
     for i in range(hops.keys):
         if state[hops.slots[i]] != centre[i]:
             return -math.inf
@@ -111,7 +116,7 @@ def _standardise(state: Pointer, hops: _Hops, bell: int) -> float:
         for j in range(i):
             gap -= axes[i * hops.leading + j] * along[j]
         along[i] = gap / axes[i * hops.leading + i]
-    log_density = hops.bells.log_peaks[bell]
+    log_density = hops.components.log_peaks[component]
     for i in range(hops.leading):
         width = widths[2 * i + (along[i] >= 0)]
         along[i] /= width
@@ -124,10 +129,13 @@ def _standardise(state: Pointer, hops: _Hops, bell: int) -> float:
 
 
 @native
-def _place(state: Pointer, hops: _Hops, bell: int) -> None:
+def _place(state: Pointer, hops: _Hops, component: int) -> None:
     """The inverse of ``_standardise``."""
-    centre, axes = at(hops.bells.centres, bell * hops.moved), at(hops.bells.axes, bell * hops.leading**2)
-    widths, along = at(hops.bells.widths, 2 * bell * hops.leading), at(hops.standard, hops.keys)
+    centre, axes = (
+        at(hops.components.centres, component * hops.moved),
+        at(hops.components.axes, component * hops.leading**2),
+    )
+    widths, along = at(hops.components.widths, 2 * component * hops.leading), at(hops.standard, hops.keys)
     for i in range(hops.moved):
         state[hops.slots[i]] = centre[i] + (hops.standard[i] * hops.scales[i] if i >= hops.keys + hops.leading else 0)
     for j in range(hops.leading):
@@ -138,15 +146,15 @@ def _place(state: Pointer, hops: _Hops, bell: int) -> None:
 
 @native
 def _log_mixture(state: Pointer, hops: _Hops) -> float:
-    """Leaves each bell's responsibility, up to a factor, and notes the mode that the chain is in."""
+    """Leaves each component's responsibility, up to a factor, and notes the mode that the chain is in."""
     top, total = -math.inf, 0.0
-    for bell in range(hops.bell_count):
-        hops.shares[bell] = _standardise(state, hops, bell)
-        if hops.shares[bell] > top:
-            top, state[MODE] = hops.shares[bell], hops.bells.modes[bell]
-    for bell in range(hops.bell_count):
-        hops.shares[bell] = math.exp(hops.shares[bell] - top)
-        total += hops.shares[bell]
+    for component in range(hops.component_count):
+        hops.shares[component] = _standardise(state, hops, component)
+        if hops.shares[component] > top:
+            top, state[MODE] = hops.shares[component], hops.components.modes[component]
+    for component in range(hops.component_count):
+        hops.shares[component] = math.exp(hops.shares[component] - top)
+        total += hops.shares[component]
     return top + math.log(total)
 
 
@@ -154,9 +162,12 @@ def _log_mixture(state: Pointer, hops: _Hops) -> float:
 def _update(state: Pointer, address: int) -> None:
     hops = unpack_in(state, address, _Hops)
     landscape, log_mixture = hops.landscape, _log_mixture(state, hops)
-    if not (math.isfinite(log_mixture) and (hops.keys or uniform(state) < _SHARE)):
+    if words(state)[ADAPTING] or not (math.isfinite(log_mixture) and (hops.keys or uniform(state) < _SHARE)):
         return
-    source, goal = choose(state, hops.shares, hops.bell_count), choose(state, hops.bells.weights, hops.bell_count)
+    source, goal = (
+        choose(state, hops.shares, hops.component_count),
+        choose(state, hops.components.weights, hops.component_count),
+    )
     _standardise(state, hops, source)
     if goal == source or uniform(state) < 0.5:
         for i in range(hops.leading):

@@ -7,6 +7,7 @@ posterior does not rest on it.
 import heapq
 import itertools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,56 +15,64 @@ from pyjags_lite.graph.density.densities import ParameterBlock
 from pyjags_lite.native.evaluate import Evaluation
 from pyjags_lite.native.memory import HEADER_SIZE, State
 from pyjags_lite.samplers.gradient.ascent import Summit
-from pyjags_lite.samplers.modes.bells import Bell, fit_bell
 from pyjags_lite.samplers.modes.candidates import Candidates
+from pyjags_lite.samplers.modes.components import Component, fit_component
 from pyjags_lite.samplers.modes.terrain import Terrain
 
 _EVALUATIONS, _NANOSECONDS = 500, 2e6  # a tenth of a warm-up, and what is too little to notice, as counted work
-_MOST_SCATTERED, _MOST_BELLS = 30, 100  # each takes some work in Python
+_MOST_SCATTERED, _MOST_COMPONENTS = 30, 100  # each takes some work in Python
 _MOST_ROUNDS = 6
 _LONG_CLIMB, _SHORT_CLIMB = 1500, 250
 _NEGLIGIBLE = math.log(1000)  # in log mass
-_PRECISE = 0.1  # a tolerance of heights
+_PRECISE = 0.25  # a tolerance of heights
 _DOUBT = 15.0  # how far the mass from the scales alone can be below the truth
 
 
 class Search:
     def __init__(self, terrain: Terrain, generator: np.random.Generator) -> None:
-        self.chart = terrain.chart
-        self._terrain, self._chart, self._candidates = terrain, terrain.chart, Candidates(terrain, generator)
-        self._allowance = _EVALUATIONS + int(_NANOSECONDS / (200 + self._chart.landscape.record.gradient.work))
-        self._has_effects = len(self._chart.plain) < len(self._chart.free)
-        self.bells: list[Bell] = []
-        self.twins: list[tuple[Bell, Bell]] = []  # a bell that is kept, and its mirror image
+        self._terrain, self.space, self._candidates = terrain, terrain.space, Candidates(terrain, generator)
+        self._allowance = _EVALUATIONS + int(_NANOSECONDS / (200 + self.space.landscape.record.gradient.work))
+        self._has_effects = len(self.space.plain) < len(self.space.free)
+        self.components: list[Component] = []
+        self.twins: list[tuple[Component, Component]] = []  # a component that is kept, and its mirror image
 
     @property
-    def best(self) -> Bell:
-        return max(self.bells, key=lambda bell: bell.log_mass)
+    def best(self) -> Component:
+        return max(self.components, key=lambda component: component.log_mass)
+
+    @property
+    def is_precise(self) -> bool:
+        """Whether climbs end near enough to the top for masses to be compared, as they do in a few hundred dimensions."""
+        return self._terrain.tolerance < _PRECISE
+
+    @property
+    def needs_hops(self) -> bool:
+        return self.best.summit.arrived and (len(self.components) > 1 or self.best.is_lopsided)
 
     @property
     def shares(self) -> np.ndarray:
-        masses = np.exp(np.array([bell.log_mass for bell in self.bells]) - self.best.log_mass)
+        masses = np.exp(np.array([component.log_mass for component in self.components]) - self.best.log_mass)
         return masses / masses.sum()
 
-    def differing(self, first: Bell, second: Bell) -> list[tuple[ParameterBlock, int]]:
-        """The leading coordinates that two bells disagree on, as a block and a row of it, the clearest first."""
+    def differing(self, first: Component, second: Component) -> list[tuple[ParameterBlock, int]]:
+        """The leading coordinates that two components disagree on, as a block and a row of it, the clearest first."""
         gaps = abs(first.summit.position - second.summit.position) / np.minimum(first.summit.scale, second.summit.scale)
-        found = [(gaps[i], free, row) for free, own in self._chart.positions.items() for row, i in enumerate(own)]
+        found = [(gaps[i], free, row) for free, own in self.space.positions.items() for row, i in enumerate(own)]
         return [(free, row) for gap, free, row in sorted(found, key=lambda one: -one[0]) if gap > 1]
 
-    def describe(self, bell: Bell, other: Bell) -> str:
-        """Such as "mu[1] = 85.1, mu[2] = 49.7": where a bell is, by what tells it from another."""
-        joint, state = self._chart.plan.joint, self._terrain.state
-        elements = np.array([free.elements[row] for free, row in self.differing(bell, other)[:3]], int)
-        self._terrain.values = bell.values
+    def describe(self, component: Component, other: Component) -> str:
+        """Such as "mu[1] = 85.1, mu[2] = 49.7": where a component is, by what tells it from another."""
+        joint, state = self.space.plan.joint, self._terrain.state
+        elements = np.array([free.elements[row] for free, row in self.differing(component, other)[:3]], int)
+        self._terrain.values = component.values
         Evaluation(joint.steps_for(elements)).run(state)
         named = [f"{joint.graph.variables.name_of(slot)} = {state.values[slot]:.3g}" for slot in elements]
         return ", ".join(named) or "other values of the larger arrays"
 
-    def start_from(self, state: State) -> Bell | None:
+    def start_from(self, state: State) -> Component | None:
         """The place that a chain's values lead to."""
         terrain = self._terrain
-        if self.bells:  # most starts lead to a known place, which a plain climb is enough to show
+        if self.components:  # most starts lead to a known place, which a plain climb is enough to show
             terrain.values = (best := self.best).values
             terrain.follow(state)
             summit = terrain.climb(terrain.position, best.summit.scale, _SHORT_CLIMB)
@@ -71,10 +80,11 @@ class Search:
                 return known
         terrain.values = state.values[HEADER_SIZE:]
         summit = terrain.settle(_LONG_CLIMB)
-        return self._add(summit) if math.isfinite(summit.height) else None
+        is_loose = self.components and (self.space.is_rough or len(self.space.keys) or not summit.arrived)
+        return self._add(summit, self.best.mode if is_loose else None) if math.isfinite(summit.height) else None
 
-    def _is_like(self, summit: Summit, bell: Bell) -> bool:
-        return self._rough_mass(summit) < self._rough_mass(bell.summit) + 1
+    def _is_like(self, summit: Summit, component: Component) -> bool:
+        return self._rough_mass(summit) < self._rough_mass(component.summit) + 1
 
     def improve(self) -> None:
         """A far better place makes the candidates so far obsolete, and earns new ones."""
@@ -85,19 +95,39 @@ class Search:
                 break
 
     def explore(self) -> None:
-        """Leaves the bells that have mass, the heaviest first."""
+        """Leaves the components that have mass, the heaviest first."""
         self.improve()
         if not self.best.summit.arrived:  # its shape and mass mean little
-            self.bells = [self.best]
-            return
+            self.components = [self.best]
+            return self._keep_heaviest()
         self._follow_keys()
-        for bell in sorted(self.bells, key=lambda bell: -bell.log_mass)[: 1 if len(self._chart.keys) else 3]:
-            if bell.log_mass > self.best.log_mass - _NEGLIGIBLE / 2 and bell.summit.arrived:
-                self._follow_tails(bell)
-        least = self.best.log_mass - _NEGLIGIBLE
-        self.bells = sorted((b for b in self.bells if b.log_mass >= least), key=lambda b: -b.log_mass)[:_MOST_BELLS]
+        for component in sorted(self.components, key=lambda component: -component.log_mass)[
+            : 1 if len(self.space.keys) else 3
+        ]:
+            if component.log_mass > self.best.log_mass - _NEGLIGIBLE / 2 and component.summit.arrived:
+                self._follow_tails(component)
+        self._keep_heaviest()
 
-    def _explore_from(self, base: Bell) -> None:
+    def revisit(self, states: Sequence[State]) -> None:
+        """Chains that have run may have found a place that the search missed."""
+        before = self.best
+        for state in states if self.is_precise else ():
+            position = state.values[self.space.landscape.record.coordinates]
+            if not self._known(position, reach=6):
+                self.start_from(state)
+        self.explore() if self.best.log_mass > before.log_mass + 1 else self._keep_heaviest()
+
+    def _keep_heaviest(self) -> None:
+        """And number their modes from 0."""
+        least = self.best.log_mass - _NEGLIGIBLE
+        self.components = sorted((b for b in self.components if b.log_mass >= least), key=lambda b: -b.log_mass)[
+            :_MOST_COMPONENTS
+        ]
+        modes = list(dict.fromkeys(component.mode for component in self.components))
+        for component in self.components:
+            component.mode = modes.index(component.mode)
+
+    def _explore_from(self, base: Component) -> None:
         terrain, scale, end = self._terrain, base.summit.scale, self._terrain.evaluations + self._allowance
         terrain.values = base.values
         mirrored = self._candidates.mirrored(base)
@@ -114,17 +144,17 @@ class Search:
             if terrain.evaluations > end or self.best.log_mass > base.log_mass + _NEGLIGIBLE:
                 break
 
-    def _known(self, position: np.ndarray) -> Bell | None:
-        every = [*self.bells, *[twin for _, twin in self.twins]]
-        return next((bell for bell in every if bell.covers(self._chart, position)), None)
+    def _known(self, position: np.ndarray, reach: float = 3) -> Component | None:
+        every = [*self.components, *[twin for _, twin in self.twins]]
+        return next((component for component in every if component.covers(self.space, position, reach)), None)
 
     def _rough_mass(self, summit: Summit) -> float:
-        return summit.height + np.log(summit.scale[self._chart.free]).sum()
+        return summit.height + np.log(summit.scale[self.space.free]).sum()
 
-    def _consider(self, summit: Summit, base: Bell, beside: bool = False) -> Bell | None:
+    def _consider(self, summit: Summit, base: Component, beside: bool = False) -> Component | None:
         """``summit`` has the coordinates of ``base``, whose values the state is left with."""
         terrain, is_higher = self._terrain, summit.height > base.summit.height + 2
-        if (abs(summit.position - base.summit.position) <= base.summit.scale * self._chart.free).all() and not is_higher:
+        if (abs(summit.position - base.summit.position) <= base.summit.scale * self.space.free).all() and not is_higher:
             return base
         if not self._rough_mass(summit) > self._rough_mass(self.best.summit) - _DOUBT and not is_higher:
             return None
@@ -132,94 +162,109 @@ class Search:
         if not (summit.arrived or is_higher) or (known and not (known is base and is_higher)):
             return known
         between = base.summit.position + np.outer([0.25, 0.5, 0.75], summit.position - base.summit.position)
-        between[:, self._chart.keys] = np.rint(between[:, self._chart.keys])
+        between[:, self.space.keys] = np.rint(between[:, self.space.keys])
         beside = beside or terrain.heights(between)[0].min() > min(summit.height, base.summit.height) - 2
-        if beside and not is_higher and terrain.tolerance > _PRECISE:  # the same top, as far as such climbs can tell
+        if beside and not is_higher and not self.is_precise:  # the same top, as far as such climbs can tell
             return base
         if not summit.arrived or (self._has_effects and (is_higher or not beside)):
             terrain.position = summit.position
             summit = terrain.settle(_LONG_CLIMB)
-        bell = self._add(summit, base.mode if beside or self._chart.is_rough else None)
-        if bell in self.bells and bell is not base and beside and is_higher and base in self.bells and not (summit.position - base.summit.position)[self._chart.keys].any():
-            self.bells.remove(base)  # it was only on the way
+        component = self._add(summit, base.mode if beside or self.space.is_rough else None)
+        if (
+            component in self.components
+            and component is not base
+            and beside
+            and is_higher
+            and base in self.components
+            and not (summit.position - base.summit.position)[self.space.keys].any()
+        ):
+            self.components.remove(base)  # it was only on the way
         terrain.values = base.values
-        return bell
+        return component
 
-    def _add(self, summit: Summit, mode: int | None = None) -> Bell | None:
+    def _add(self, summit: Summit, mode: int | None = None) -> Component | None:
         known = self._known(summit.position)
         if known and self._is_like(summit, known):
             return known
-        bell = fit_bell(self._terrain, summit)
-        if not math.isfinite(bell.log_mass):
+        component = fit_component(self._terrain, summit)
+        if not math.isfinite(component.log_mass):
             return None
-        if known in self.bells:
-            self.bells.remove(known)
-        elif mode is None and (original := next((other for other in self.bells if self._mirrors(other, bell)), None)):
-            self.twins.append((original, bell))
-            return bell
-        bell.mode = known.mode if known else 1 + max((b.mode for b in self.bells), default=-1) if mode is None else mode
-        self.bells.append(bell)
-        return bell
+        if known in self.components:
+            self.components.remove(known)
+        elif mode is None and (
+            original := next((other for other in self.components if self._mirrors(other, component)), None)
+        ):
+            self.twins.append((original, component))
+            return component
+        component.mode = (
+            known.mode if known else 1 + max((b.mode for b in self.components), default=-1) if mode is None else mode
+        )
+        self.components.append(component)
+        return component
 
-    def _mirrors(self, first: Bell, second: Bell) -> bool:
+    def _mirrors(self, first: Component, second: Component) -> bool:
         """As high and as heavy, with several coordinates changed. One alone is a root of either sign, and is no label."""
         gaps = abs(first.summit.position - second.summit.position) / first.summit.scale
         slack = 0.1 + len(gaps) / 200
         is_alike = abs(first.summit.height - second.summit.height) < slack and abs(first.log_mass - second.log_mass) < 1
-        return is_alike and np.count_nonzero(gaps[: len(self._chart.plain)] > 1) > 1
+        return is_alike and np.count_nonzero(gaps[: len(self.space.plain)] > 1) > 1
 
     def _follow_keys(self) -> None:
         """Try the values next to those that have mass, and the extremes, where part of the model may drop out."""
-        chart, terrain, end = self._chart, self._terrain, self._terrain.evaluations + 5 * self._allowance
-        seen = {tuple(bell.summit.position[chart.keys]) for bell in self.bells}
-        order, waiting = itertools.count(), list[tuple[float, int, Bell]]()
-        for bell in self.bells if len(chart.keys) else ():
-            heapq.heappush(waiting, (-bell.log_mass, next(order), bell))
-        while waiting and terrain.evaluations < end and len(self.bells) < 2 * _MOST_BELLS:
+        space, terrain, end = self.space, self._terrain, self._terrain.evaluations + 5 * self._allowance
+        seen = {tuple(component.summit.position[space.keys]) for component in self.components}
+        order, waiting = itertools.count(), list[tuple[float, int, Component]]()
+        for component in self.components if len(space.keys) else ():
+            heapq.heappush(waiting, (-component.log_mass, next(order), component))
+        while waiting and terrain.evaluations < end and len(self.components) < 2 * _MOST_COMPONENTS:
             base = heapq.heappop(waiting)[2]
             terrain.values = base.values
-            for key, (lower, upper) in zip(chart.keys, chart.limits.T, strict=True):
+            for key, (lower, upper) in zip(space.keys, space.limits.T, strict=True):
                 here = base.summit.position[key]
                 for value in [here - 1, here + 1, *[lower, upper] * (base is self.best)]:
                     position = base.summit.position.copy()
                     position[key] = value
-                    if lower <= value <= upper and math.isfinite(value) and tuple(position[chart.keys]) not in seen:
-                        seen.add(tuple(position[chart.keys]))
+                    if lower <= value <= upper and math.isfinite(value) and tuple(position[space.keys]) not in seen:
+                        seen.add(tuple(position[space.keys]))
                         found = self._consider(
                             terrain.climb(position, base.summit.scale, _SHORT_CLIMB), base, beside=True
                         )
                         if found and found.log_mass > self.best.log_mass - _NEGLIGIBLE:
                             heapq.heappush(waiting, (-found.log_mass, next(order), found))
 
-    def _follow_tails(self, bell: Bell) -> None:
-        """Lay bells of growing width along a coordinate whose density levels off, far below the top."""
-        chart, terrain, summit = self._chart, self._terrain, bell.summit
-        terrain.values, count = bell.values, len(chart.leading)
-        spread = bell.axes @ bell.axes.T
+    def _follow_tails(self, component: Component) -> None:
+        """Lay components of growing width along a coordinate whose density levels off, far below the top."""
+        space, terrain, summit = self.space, self._terrain, component.summit
+        terrain.values, count = component.values, len(space.leading)
+        spread = component.axes @ component.axes.T
         lines = np.zeros((2 * count, len(summit.position)))  # one sd of a coordinate, with the others' regression on it
-        lines[:, chart.leading] = np.vstack([-spread, spread]) / np.tile(np.sqrt(np.diag(spread)), 2)[:, None]
-        alone = np.where(np.arange(len(summit.position)) == np.tile(chart.leading, 2)[:, None], lines, 0)
+        lines[:, space.leading] = np.vstack([-spread, spread]) / np.tile(np.sqrt(np.diag(spread)), 2)[:, None]
+        alone = np.where(np.arange(len(summit.position)) == np.tile(space.leading, 2)[:, None], lines, 0)
         # A normal density falls by 72 and 200 at these distances. Paths follow an exponential tail by themselves.
         near, far = (terrain.heights(summit.position + 2 * lines + (t - 2) * alone)[0] for t in (12, 20))
         fall = summit.height - near
         for line in np.flatnonzero((10 * terrain.tolerance < fall) & (fall < 50 + count) & (far > near - 3)):
-            self._lay_slabs(bell, chart.leading[line % count], summit.position + 2 * lines[line], alone[line].sum())
+            self._lay_slabs(
+                component, space.leading[line % count], summit.position + 2 * lines[line], alone[line].sum()
+            )
 
-    def _lay_slabs(self, bell: Bell, coordinate: int, position: np.ndarray, sd: float) -> None:
+    def _lay_slabs(self, component: Component, coordinate: int, position: np.ndarray, sd: float) -> None:
         """Paths reach the first two by themselves, so all are dropped unless a later one has mass."""
         summits, top = [], self._rough_mass(self.best.summit)
         for distance in 4 * sd * 2.0 ** np.arange(10):
-            position[coordinate] = bell.summit.position[coordinate] + distance
-            found = self._terrain.climb(position, bell.summit.scale, _SHORT_CLIMB, coordinate)
+            position[coordinate] = component.summit.position[coordinate] + distance
+            found = self._terrain.climb(position, component.summit.scale, _SHORT_CLIMB, coordinate)
             found.scale[coordinate], position = abs(distance) / 3, found.position.copy()
             if not self._rough_mass(found) > top - _DOUBT:
                 break
             summits.append(found)
-        is_new = [not any(other.covers(self._chart, found.position, 2) for other in self.bells) for found in summits]
+        is_new = [
+            not any(other.covers(self.space, found.position, 2) for other in self.components) for found in summits
+        ]
         if any(
             new and self._rough_mass(found) > top - _NEGLIGIBLE - 1
             for found, new in zip(summits[2:], is_new[2:], strict=True)
         ):
             for found in itertools.compress(summits, is_new):
-                self.bells.append(slab := fit_bell(self._terrain, found, coordinate))
-                slab.mode = bell.mode
+                self.components.append(slab := fit_component(self._terrain, found, coordinate))
+                slab.mode = component.mode

@@ -23,7 +23,7 @@ _CLIFF = 1e6  # the slope along a log
 LADDER = np.r_[1.5 * np.arange(1, 17), 24 * 1.15 ** np.arange(1, 11)]  # steps along a log
 
 
-class Chart:
+class SearchSpace:
     """What each coordinate is. *Keys* are discrete. *Leading* ones, of the smallest variables, are varied singly."""
 
     def __init__(self, plan: Plan, others: list[ParameterBlock]) -> None:
@@ -62,7 +62,7 @@ class Chart:
         self.is_logarithmic[: len(self.plain)] = joint.on_log_scale[self.plain]
 
     @classmethod
-    def of(cls, plan: Plan) -> Chart | None:
+    def of(cls, plan: Plan) -> SearchSpace | None:
         """None if too many nodes have no gradient, or nothing is continuous."""
         hamiltonian, joint = plan.hamiltonian, plan.joint
         others = without(joint.free, plan.marks([*plan.summed.free, *(hamiltonian.moves if hamiltonian else ())]))
@@ -73,7 +73,7 @@ class Chart:
         return cls(plan, others)
 
     @classmethod
-    def given_the_rest(cls, plan: Plan) -> Chart | None:
+    def given_the_rest(cls, plan: Plan) -> SearchSpace | None:
         """The smooth nodes alone, rescaled as if paths moved them all."""
         joint = plan.joint
         continuous = without([free for free in joint.free if free.limits is None], plan.marks(plan.summed.free))
@@ -89,15 +89,15 @@ class Chart:
 
 
 class Terrain:
-    """A chart, in one chain's state."""
+    """A search space, in one chain's state."""
 
-    def __init__(self, chart: Chart, state: State) -> None:
+    def __init__(self, space: SearchSpace, state: State) -> None:
         state.grow()
-        self.chart, self.state, self._landscape = chart, state, chart.landscape.record
-        self._climber, self._evaluations = Climber(chart.landscape, state), 0
-        self._all = (1 + len(chart.leading) + np.arange(self._landscape.dimension) % _PROBES) * chart.free
-        self._all[chart.leading] = 1 + np.arange(len(chart.leading))
-        self._leading = self._all * (self._all <= len(chart.leading))
+        self.space, self.state, self._landscape = space, state, space.landscape.record
+        self._climber, self._evaluations = Climber(space.landscape, state), 0
+        self._all = (1 + len(space.leading) + np.arange(self._landscape.dimension) % _PROBES) * space.free
+        self._all[space.leading] = 1 + np.arange(len(space.leading))
+        self._leading = self._all * (self._all <= len(space.leading))
         self.tolerance = 0.003 + self._landscape.dimension / 2000
 
     @property
@@ -127,41 +127,41 @@ class Terrain:
 
     def follow(self, other: State) -> None:
         """Take another chain's nodes, and keep the way in which the effects are rescaled."""
-        joint = self.chart.plan.joint
+        joint = self.space.plan.joint
         for slots in joint.coordinates, joint.is_stored.nonzero()[0]:
             self.state.values[slots] = other.values[slots]
 
     def redraw(self) -> None:
         """Bring the summed-out nodes into line with the position."""
-        entry_point(run_sweep, 1)(self.state.address, self.chart.redraws.address)
+        entry_point(run_sweep, 1)(self.state.address, self.space.redraws.address)
 
     def heights(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """And the gradients. A height is -Inf where it is not finite."""
         count, dimension = positions.shape
         rows = np.zeros((count, 2 * dimension + 1))
         rows[:, :dimension] = positions
-        entry_point(heights, 3)(self.state.address, self.chart.landscape.address, rows.ctypes.data, count)
+        entry_point(heights, 3)(self.state.address, self.space.landscape.address, rows.ctypes.data, count)
         self._evaluations += count
         return np.where(np.isfinite(rows[:, -1]), rows[:, -1], -np.inf), rows[:, dimension:-1]
 
     def climb(self, position: np.ndarray, scale: np.ndarray, most: int, holding: int | None = None) -> Summit:
         """Only the scales of the leading coordinates are measured."""
-        free = self.chart.free.copy()
+        free = self.space.free.copy()
         free[[] if holding is None else holding] = False
         return self._climber.climb(position, scale, free, self._leading * free, self.tolerance, most)
 
     def settle(self, most: int) -> Summit:
         """Climb from the state's values, rescaling the effects to suit the way, and leave the state at the top."""
         self._leave_cliffs()
-        hamiltonian, scale = self.chart.plan.hamiltonian, np.ones(self._landscape.dimension)
+        hamiltonian, scale = self.space.plan.hamiltonian, np.ones(self._landscape.dimension)
         rounds = 6 if hamiltonian and hamiltonian.effects else 1
         for _ in range(rounds):
             if hamiltonian and hamiltonian.effects:
                 hamiltonian.surface(self.state).fit_effects()
-                scale[len(self.chart.plain) :] = 1
+                scale[len(self.space.plain) :] = 1
             before = self.heights((position := self.position)[None])[0][0]
             summit = self._climber.climb(
-                position, scale, self.chart.free, self._all, self.tolerance, most // min(rounds, 3)
+                position, scale, self.space.free, self._all, self.tolerance, most // min(rounds, 3)
             )
             self.position, scale = summit.position, summit.scale
             if not summit.height - before > 1 + len(position) / 50:
@@ -170,7 +170,7 @@ class Terrain:
 
     def _leave_cliffs(self) -> None:
         """Step along each log whose slope is huge, as when a shape of 1000 overflows: curvatures there are no guide."""
-        position, waiting = self.position, self.chart.logs
+        position, waiting = self.position, self.space.logs
         while len(waiting):
             steepness = np.nan_to_num(abs(self.heights(position[None])[1][0, waiting]), nan=np.inf)
             if steepness.max() < _CLIFF:
@@ -178,6 +178,8 @@ class Terrain:
             rungs = np.tile(position, (1 + 2 * len(LADDER), 1))
             rungs[1:, waiting[steepness.argmax()]] += np.outer(LADDER, [-1, 1]).ravel()
             found = self.heights(rungs)[0]
-            position = rungs[(found >= found.max() - 10 - 1e-3 * abs(found.max()) * (found.max() < -_CLIFF)).argmax()]  # the nearest, since further on lies a plateau
+            position = rungs[
+                (found >= found.max() - 10 - 1e-3 * abs(found.max()) * (found.max() < -_CLIFF)).argmax()
+            ]  # the nearest, since further on lies a plateau
             waiting = np.delete(waiting, steepness.argmax())
         self.position = position
