@@ -14,7 +14,7 @@ from pyjags_lite import formats
 from pyjags_lite.errors import DataError
 from pyjags_lite.formats.disk import FilePath
 from pyjags_lite.posterior.monitor import Monitor
-from pyjags_lite.posterior.sampling import Mode, Statistics, Survey
+from pyjags_lite.posterior.sampling import Statistics, Survey
 from pyjags_lite.posterior.verdict.examination import Examination
 from pyjags_lite.posterior.verdict.findings import Cause, Finding
 
@@ -79,7 +79,7 @@ def _extras(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Extras:
         raise ValueError("statistics of another shape")
     if header.get("survey"):
         modes, symmetry = header["survey"]
-        survey = Survey(tuple(Mode(float(share), str(where)) for share, where in modes), str(symmetry))
+        survey = Survey.from_lists(modes, symmetry)
     findings = tuple(Finding(Cause(cause), str(text), bool(fails)) for cause, text, fails in header.get("findings", ()))
     return Extras(usage, statistics, survey, Examination(findings, heights))
 

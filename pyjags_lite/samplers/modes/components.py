@@ -1,4 +1,4 @@
-"""A place's shape: a normal density about a summit, with its own width on either side of each axis (Geweke 1989)."""
+"""A place's shape: a normal density about a summit, with its own width on either side of each axis."""
 
 from dataclasses import dataclass
 

@@ -1,13 +1,13 @@
-"""Metropolis-Hastings hops between places, from a mixture of the components that the search fitted to them.
+"""Metropolis-Hastings hops between modes, from the mixture that the search fitted to them.
 
-A hop picks the component that the chain is in, by its responsibility, and carries the chain's standardised position to
-another component (Wang, Jones and Meng 2022), or draws the leading coordinates afresh. Either way the ratio is that of the
-posterior over the mixture. Rescaled effects keep their coordinates, and so follow their spread.
+A hop picks the component that the chain is in, by its responsibility. It carries the chain's standardised position to
+another component, or draws the leading coordinates afresh there. Either way the ratio is that of the posterior over the
+mixture. Rescaled effects keep their coordinates, and so follow their spread.
 """
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -83,11 +83,11 @@ def propose(space: SearchSpace, count: int) -> Update:
 
 
 def lay_out(update: Update, state: State, space: SearchSpace, components: Sequence[Component]) -> None:
-    """``space`` is the search's. A light component is proposed more often than its mass asks, so that it is soon tried."""
+    """A light component is proposed more often than its mass asks, so that it is soon tried."""
     record, moved = update.plan.record, np.r_[space.keys, space.leading, space.rest]
     masses = np.exp(np.array([component.log_mass for component in components]) - components[0].log_mass)
     weights = np.sqrt(masses) / np.sqrt(masses).sum()
-    tables = _Components(
+    tables: dict[str, Any] = dict(
         weights=weights,
         log_peaks=np.log(weights) - [np.log(np.diag(component.axes)).sum() for component in components],
         modes=[component.mode for component in components],
@@ -95,8 +95,8 @@ def lay_out(update: Update, state: State, space: SearchSpace, components: Sequen
         axes=[component.axes for component in components],
         widths=[component.widths.T for component in components],
     )
-    for table, values in zip(record.components, tables, strict=True):
-        table.of(state)[:] = np.ravel(values)
+    for name, values in tables.items():
+        getattr(record.components, name).of(state)[:] = np.ravel(values)
     record.scales.of(state)[:] = components[0].summit.scale[moved]
 
 

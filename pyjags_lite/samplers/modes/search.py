@@ -1,4 +1,4 @@
-"""Climbs from many points, and weighs each place by its approximate mass, not its height (as Zhang et al. 2022 do).
+"""Climbs from many points, and weighs each place by its approximate mass, not its height.
 
 The work is bounded by a count of evaluations, so a seed repeats. What is found only chooses starts and proposals: the
 posterior does not rest on it.
@@ -42,7 +42,7 @@ class Search:
 
     @property
     def is_precise(self) -> bool:
-        """Whether climbs end near enough to the top for masses to be compared, as they do in a few hundred dimensions."""
+        """Whether climbs end near enough to the top for masses to be compared: up to some hundred dimensions."""
         return self._terrain.tolerance < _PRECISE
 
     @property
@@ -203,11 +203,11 @@ class Search:
         return component
 
     def _mirrors(self, first: Component, second: Component) -> bool:
-        """As high and as heavy, with several coordinates changed. One alone is a root of either sign, and is no label."""
+        """As high and as heavy, with several coordinates changed. One alone is a root of either sign, not a label."""
         gaps = abs(first.summit.position - second.summit.position) / first.summit.scale
         slack = 0.1 + len(gaps) / 200
         is_alike = abs(first.summit.height - second.summit.height) < slack and abs(first.log_mass - second.log_mass) < 1
-        return is_alike and np.count_nonzero(gaps[: len(self.space.plain)] > 1) > 1
+        return bool(is_alike and np.count_nonzero(gaps[: len(self.space.plain)] > 1) > 1)
 
     def _follow_keys(self) -> None:
         """Try the values next to those that have mass, and the extremes, where part of the model may drop out."""
