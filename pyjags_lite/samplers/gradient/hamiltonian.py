@@ -34,7 +34,7 @@ _MOST_RECORDED = 300
 _MOST_DIVERGENT = 0.02  # of the paths; sound fits lose fewer while their step is tuned
 _FINEST = 27
 _MOST_RESPONSES = 64  # each takes a pass over the graph
-_SHARE, _LONGEST_PERIOD = 6, 10  # paths get so many times the work of the Gibbs updates beside them, or this period
+_SHARE, _LONGEST_PERIOD = 4, 10  # paths get so many times the work of the Gibbs updates beside them, or this period
 _NUTS_ACCEPTANCE, _ACCEPTANCE = 0.8, 0.9
 _EASY_LEAPFROGS = 8  # NUTS paths this short show that the metric fits
 # A quarter turn gives an independent draw. A little more makes up for the rejections.
