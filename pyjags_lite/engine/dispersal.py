@@ -14,7 +14,8 @@ from pyjags_lite.posterior.sampling import Mode, Survey
 from pyjags_lite.samplers.modes import hops
 from pyjags_lite.samplers.modes.components import Component
 from pyjags_lite.samplers.modes.search import Search
-from pyjags_lite.samplers.modes.terrain import SearchSpace, Terrain
+from pyjags_lite.samplers.modes.space import SearchSpace
+from pyjags_lite.samplers.modes.terrain import Terrain
 from pyjags_lite.samplers.plan import Options, Plan
 
 _FAR_WORSE = 15.0  # in log mass, which is only approximate
@@ -33,22 +34,18 @@ def disperse(chains: Chains) -> Search | None:
         return None
     search.explore()
     best, quantiles = search.components[0], (np.arange(len(states)) + 0.5) / len(states)
-    least, lost = best.log_mass - _FAR_WORSE - len(space.free) / 10, []
+    least, lost = best.log_mass - _FAR_WORSE - len(space.free) / 10, dict[str, Component]()
     for chain, dealt in enumerate(np.searchsorted(search.shares.cumsum(), quantiles)):
-        component = own[chain] if states[chain].values[HAS_INITS] else None
-        if not component or component.log_mass < least:
-            lost += (
-                [str(chain + 1)]
-                if component and component.summit.arrived and not best.covers(space, component.summit.position, 6)
-                else []
-            )
-            component = search.components[dealt]
-        with uninterrupted():
-            _start_in(space, component, states[chain])
-    if lost and best.summit.arrived and not len(space.keys) and not space.is_rough:  # only there are climbs a fair test
+        given = own[chain] if states[chain].values[HAS_INITS] else None
+        stays = given if given and given.log_mass > least else None
+        _start_in(space, stays or search.components[dealt], states[chain])
+        if given and not stays and given.summit.arrived and not best.covers(space, given.summit.position, 6):
+            lost[str(chain + 1)] = given
+    # Where some node has no gradient, a climb says too little of where a chain would have gone.
+    if lost and best.summit.arrived and not len(space.keys) and not space.is_rough:
         warn(
             f"the initial values of chain{'s' * (len(lost) > 1)} {listed(lost)} lead to a local mode with almost none "
-            f"of the posterior's mass, so sampling starts near {search.describe(best, own[int(lost[0]) - 1])} instead."
+            f"of the posterior's mass, so sampling starts near {search.describe(best, lost[min(lost)])} instead."
         )
     return search
 
@@ -57,17 +54,14 @@ def disperse(chains: Chains) -> Search | None:
 def connect(chains: Chains, search: Search | None) -> bool:
     """After the warm-up, add hops if the posterior has several places, and note its modes for the verdict."""
     plan, states = chains.plan, chains.states
-    if search and search.space.plan.hamiltonian is plan.hamiltonian:
-        search.revisit(states)
-    elif (
-        search and (plan.hamiltonian or search.needs_hops) and (space := SearchSpace.of(plan))
-    ):  # its coordinates are others
-        if not (search := _search(space, states[0])).start_from(states[0]):
-            return False
-        search.explore()
-        search.revisit(states)
-    else:
+    if search and search.space.plan.hamiltonian is not plan.hamiltonian:  # another plan won, with other coordinates
+        space = SearchSpace.of(plan) if plan.hamiltonian or search.needs_hops else None
+        search = _search(space, states[0]) if space else None
+        if search and search.start_from(states[0]):
+            search.explore()
+    if not (search and search.components):
         return False
+    search.revisit(states)
     chains.survey = _survey(search)
     if not search.needs_hops:
         return False
@@ -81,10 +75,8 @@ def connect(chains: Chains, search: Search | None) -> bool:
 
 
 def _survey(search: Search) -> Survey:
-    components, shares = (
-        search.components,
-        np.bincount([component.mode for component in search.components], search.shares),
-    )
+    components = search.components
+    shares = np.bincount([component.mode for component in components], search.shares)
     tops = [next(component for component in components if component.mode == mode) for mode in range(len(shares))]
     modes = [
         Mode(float(share), search.describe(top, tops[top is tops[0]]))
@@ -112,8 +104,7 @@ def _rescue(plan: Plan, states: list[State]) -> None:
         for state in astray:
             if (search := _search(space, state)).start_from(state):
                 search.improve()
-                with uninterrupted():
-                    _start_in(space, search.best, state)
+                _start_in(space, search.best, state)
 
 
 def _is_astray(joint: Joint, state: State) -> bool:
@@ -122,12 +113,12 @@ def _is_astray(joint: Joint, state: State) -> bool:
 
 
 def _start_in(space: SearchSpace, component: Component, state: State) -> None:
-    terrain, generator = Terrain(space, state), _generator(state, 1)
-    terrain.values = component.values
+    terrain, generator, paths = Terrain(space, state), _generator(state, 1), space.plan.hamiltonian
     draws = np.array([component.draw(space, generator, spread) for spread in (1, 0.5, 0.1, 0)])
-    is_typical = terrain.heights(draws)[0] > component.summit.height - 10 - draws.shape[1]
-    terrain.position = draws[is_typical.argmax() if is_typical.any() else -1]
-    terrain.redraw()
-    hamiltonian = space.plan.hamiltonian
-    if hamiltonian and hamiltonian.moves and component.summit.arrived and not hamiltonian.held.any():
-        hamiltonian.begin_with(state, component.summit.scale[-len(hamiltonian.held) :])
+    with uninterrupted():
+        terrain.values = component.values
+        is_typical = terrain.heights(draws)[0] > component.summit.height - 10 - draws.shape[1]
+        terrain.position = draws[is_typical.argmax() if is_typical.any() else -1]
+        terrain.redraw()
+    if paths and paths.moves and component.summit.arrived and not paths.held.any():
+        paths.begin_with(state, component.summit.scale[-len(paths.held) :])

@@ -13,6 +13,7 @@ from pyjags_lite.graph.nodes import Constraint, Nodes
 from pyjags_lite.native.definitions import RoutineCall, slots_read
 from pyjags_lite.native.evaluate import Evaluation
 from pyjags_lite.native.memory import HAS_INITS, State
+from pyjags_lite.samplers.modes.space import MOST_KEYS
 from pyjags_lite.samplers.repair import Repair
 from pyjags_lite.samplers.ties.equalities import refuse_equalities
 from pyjags_lite.samplers.ties.finding import Ties, find_ties
@@ -56,9 +57,9 @@ class Starter:
     def start(self, state: State, offered: np.ndarray, generator: np.random.Generator) -> None:
         joint = self._joint
         state.grow()
-        state.values[HAS_INITS] = any(
-            np.isfinite(offered[free.elements]).any() for free in joint.free if free.limits is None
-        )
+        # Arrays of discrete nodes are mostly given values only so that JAGS will start.
+        chosen = [free for free in joint.free if free.limits is None or free.nodes.variable.size <= MOST_KEYS]
+        state.values[HAS_INITS] = any(np.isfinite(offered[free.elements]).any() for free in chosen)
         wanted = self._with_locations(offered, generator) if self._mixtures else offered
         for free in joint.free:
             state.values[free.offered] = wanted[free.nodes.slots]

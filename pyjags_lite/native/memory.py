@@ -20,7 +20,7 @@ ZERO_SLOT = CONSTANT_SLOTS[0.0]
 # ... then what is saved: 64-bit words, and the sampler's statistics, which are doubles, ...
 ADAPTING, CHAIN_KEY, ITERATION_KEY, CHAIN_GENERATOR = 5, 6, 7, 8
 DIVERGENCES, PATH_STEPS, PATH_STEP_SIZE, MODE = 13, 14, 15, 16
-HAS_INITS = 17  # 1 if the user gave the chain initial values for continuous nodes
+HAS_INITS = 17  # 1 if the user gave the chain initial values that say where it should start
 # ... and words that are scratch or hold addresses.
 KEYED_GENERATOR, CHAIN_STREAM, KEYED_STREAM, ADJOINTS, BINOMIAL_SCRATCH = 18, 23, 28, 33, 34
 HEADER_SIZE = 56

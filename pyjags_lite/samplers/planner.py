@@ -16,7 +16,7 @@ from pyjags_lite.samplers.gradient.beside import guarded
 from pyjags_lite.samplers.gradient.wide_counts import occasional
 from pyjags_lite.samplers.marginal import sum_out
 from pyjags_lite.samplers.modes import hops
-from pyjags_lite.samplers.modes.terrain import SearchSpace
+from pyjags_lite.samplers.modes.space import SearchSpace
 from pyjags_lite.samplers.normal import normal_block
 from pyjags_lite.samplers.plan import Options, Plan, without
 from pyjags_lite.samplers.summed import Summed

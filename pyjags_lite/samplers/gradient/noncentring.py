@@ -268,10 +268,8 @@ def _priors(joint: Joint, free: ParameterBlock) -> Iterator[_Prior]:
         mu, tau = nodes.parameters
         precision = [[inline(tau[min(i, j) * size + max(i, j)]) for j in range(size)] for i in range(size)]
         factors = {factor: np.arange(factor.rows) for factor in joint.factors if factor.origin is nodes}
-        restated: Callable[..., Expr] | None = partial(
-            _normal_log_density, precision, inline(as_expr(nodes.law().valid))
-        )
-        yield _Prior(nodes, nodes.slots, [inline(mu[i]) for i in range(size)], precision, factors, restated)
+        normal = partial(_normal_log_density, precision, inline(as_expr(nodes.law().valid)))
+        yield _Prior(nodes, nodes.slots, [inline(mu[i]) for i in range(size)], precision, factors, normal)
     elif bell and (bounds := _bounds(free)) is not None:
         rows = np.searchsorted(nodes.slots[0], free.elements)
         first, *others = [take(parameter.expr, rows) for parameter in nodes.parameters]

@@ -10,7 +10,7 @@ from pyjags_lite.graph.variables import Role
 from pyjags_lite.samplers.modes.components import Component
 from pyjags_lite.samplers.modes.terrain import LADDER, Terrain
 
-_PLATEAU = 2.0  # a log or a logit as wide as this has little hold on the data
+_PLATEAU = 1.3  # a log or a logit with an sd this large has little hold on the data
 _MOST_LABELS, _SAMPLED, _FARTHEST_KEY = 8, 16, 1000
 
 
@@ -47,7 +47,9 @@ class Candidates:
         """A coordinate that hardly matters here, moved to where it starts to: there may be a hill at the edge."""
         space, summit = self._space, best.summit
         spreads = np.linalg.norm(best.axes * best.widths.max(axis=0), axis=1)
-        for coordinate in space.leading[space.is_logarithmic[space.leading] & (spreads > _PLATEAU / 1.5)]:
+        for coordinate in space.leading[
+            space.plan.joint.on_log_scale[space.plain[space.leading]] & (spreads > _PLATEAU)
+        ]:
             others = space.free & (np.arange(len(space.free)) != coordinate)
             for sign in 1, -1:
                 rungs = np.tile(summit.position, (len(LADDER), 1))

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyjags_lite.samplers.gradient.ascent import Summit
-from pyjags_lite.samplers.modes.terrain import SearchSpace, Terrain
+from pyjags_lite.samplers.modes.space import SearchSpace
+from pyjags_lite.samplers.modes.terrain import Terrain
 
 _LOPSIDED = 3.0  # the log of an sd that may be zero, under a uniform prior, has about 2
 _FLATTEST = 1e-8  # a curvature, in units of the coordinates' own

@@ -19,7 +19,7 @@ from pyjags_lite.samplers.gibbs.enumeration import choose
 from pyjags_lite.samplers.gradient.landscape import Landscape, height_here
 from pyjags_lite.samplers.gradient.target import Tuning
 from pyjags_lite.samplers.modes.components import Component
-from pyjags_lite.samplers.modes.terrain import SearchSpace
+from pyjags_lite.samplers.modes.space import SearchSpace
 from pyjags_lite.samplers.plan import without
 from pyjags_lite.samplers.update import Sweep, Update, run_sweep
 

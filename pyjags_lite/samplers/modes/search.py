@@ -13,13 +13,13 @@ import numpy as np
 
 from pyjags_lite.graph.density.densities import ParameterBlock
 from pyjags_lite.native.evaluate import Evaluation
-from pyjags_lite.native.memory import HEADER_SIZE, State
+from pyjags_lite.native.memory import State
 from pyjags_lite.samplers.gradient.ascent import Summit
 from pyjags_lite.samplers.modes.candidates import Candidates
 from pyjags_lite.samplers.modes.components import Component, fit_component
 from pyjags_lite.samplers.modes.terrain import Terrain
 
-_EVALUATIONS, _NANOSECONDS = 500, 2e6  # a tenth of a warm-up, and what is too little to notice, as counted work
+_EVALUATIONS, _NANOSECONDS = 400, 2e6  # a tenth of a warm-up, and what is too little to notice, as counted work
 _MOST_SCATTERED, _MOST_COMPONENTS = 30, 100  # each takes some work in Python
 _MOST_ROUNDS = 6
 _LONG_CLIMB, _SHORT_CLIMB = 1500, 250
@@ -32,7 +32,6 @@ class Search:
     def __init__(self, terrain: Terrain, generator: np.random.Generator) -> None:
         self._terrain, self.space, self._candidates = terrain, terrain.space, Candidates(terrain, generator)
         self._allowance = _EVALUATIONS + int(_NANOSECONDS / (200 + self.space.landscape.record.gradient.work))
-        self._has_effects = len(self.space.plain) < len(self.space.free)
         self.components: list[Component] = []
         self.twins: list[tuple[Component, Component]] = []  # a component that is kept, and its mirror image
 
@@ -74,11 +73,11 @@ class Search:
         terrain = self._terrain
         if self.components:  # most starts lead to a known place, which a plain climb is enough to show
             terrain.values = (best := self.best).values
-            terrain.follow(state)
+            terrain.follow(state, with_rescaling=False)
             summit = terrain.climb(terrain.position, best.summit.scale, _SHORT_CLIMB)
             if summit.arrived and (known := self._known(summit.position)) and self._is_like(summit, known):
                 return known
-        terrain.values = state.values[HEADER_SIZE:]
+        terrain.follow(state, with_rescaling=True)
         summit = terrain.settle(_LONG_CLIMB)
         is_loose = self.components and (self.space.is_rough or len(self.space.keys) or not summit.arrived)
         return self._add(summit, self.best.mode if is_loose else None) if math.isfinite(summit.height) else None
@@ -97,15 +96,12 @@ class Search:
     def explore(self) -> None:
         """Leaves the components that have mass, the heaviest first."""
         self.improve()
-        if not self.best.summit.arrived:  # its shape and mass mean little
-            self.components = [self.best]
-            return self._keep_heaviest()
-        self._follow_keys()
-        for component in sorted(self.components, key=lambda component: -component.log_mass)[
-            : 1 if len(self.space.keys) else 3
-        ]:
-            if component.log_mass > self.best.log_mass - _NEGLIGIBLE / 2 and component.summit.arrived:
+        if self.best.summit.arrived:
+            self._follow_keys()
+            for component in self._heaviest(_NEGLIGIBLE / 2)[: 1 if len(self.space.keys) else 3]:
                 self._follow_tails(component)
+        else:  # its shape and mass mean little
+            self.components = [self.best]
         self._keep_heaviest()
 
     def revisit(self, states: Sequence[State]) -> None:
@@ -115,14 +111,17 @@ class Search:
             position = state.values[self.space.landscape.record.coordinates]
             if not self._known(position, reach=6):
                 self.start_from(state)
-        self.explore() if self.best.log_mass > before.log_mass + 1 else self._keep_heaviest()
+        if self.best.log_mass > before.log_mass + 1:
+            self.explore()
+        self._keep_heaviest()
+
+    def _heaviest(self, within: float) -> list[Component]:
+        least = self.best.log_mass - within
+        return sorted((one for one in self.components if one.log_mass >= least), key=lambda one: -one.log_mass)
 
     def _keep_heaviest(self) -> None:
         """And number their modes from 0."""
-        least = self.best.log_mass - _NEGLIGIBLE
-        self.components = sorted((b for b in self.components if b.log_mass >= least), key=lambda b: -b.log_mass)[
-            :_MOST_COMPONENTS
-        ]
+        self.components = self._heaviest(_NEGLIGIBLE)[:_MOST_COMPONENTS]
         modes = list(dict.fromkeys(component.mode for component in self.components))
         for component in self.components:
             component.mode = modes.index(component.mode)
@@ -151,56 +150,52 @@ class Search:
     def _rough_mass(self, summit: Summit) -> float:
         return summit.height + np.log(summit.scale[self.space.free]).sum()
 
-    def _consider(self, summit: Summit, base: Component, beside: bool = False) -> Component | None:
-        """``summit`` has the coordinates of ``base``, whose values the state is left with."""
-        terrain, is_higher = self._terrain, summit.height > base.summit.height + 2
-        if (abs(summit.position - base.summit.position) <= base.summit.scale * self.space.free).all() and not is_higher:
-            return base
-        if not self._rough_mass(summit) > self._rough_mass(self.best.summit) - _DOUBT and not is_higher:
-            return None
+    def _consider(self, summit: Summit, base: Component, joined: bool = False) -> Component | None:
+        """``summit`` has the coordinates of ``base``, whose values the state is left with.
+
+        It is ``joined`` to that, as a part of the same mode, if no valley lies between them.
+        """
+        terrain, gaps = self._terrain, summit.position - base.summit.position
+        is_higher = summit.height > base.summit.height + 2
+        if not is_higher:
+            if (abs(gaps) <= base.summit.scale * self.space.free).all():
+                return base
+            if not self._rough_mass(summit) > self._rough_mass(self.best.summit) - _DOUBT:
+                return None
         known = self._known(summit.position)
         if not (summit.arrived or is_higher) or (known and not (known is base and is_higher)):
             return known
-        between = base.summit.position + np.outer([0.25, 0.5, 0.75], summit.position - base.summit.position)
+        between = base.summit.position + np.outer([0.25, 0.5, 0.75], gaps)
         between[:, self.space.keys] = np.rint(between[:, self.space.keys])
-        beside = beside or terrain.heights(between)[0].min() > min(summit.height, base.summit.height) - 2
-        if beside and not is_higher and not self.is_precise:  # the same top, as far as such climbs can tell
+        joined = joined or terrain.heights(between)[0].min() > min(summit.height, base.summit.height) - 2
+        if joined and not is_higher and not self.is_precise:  # the same top, as far as such climbs can tell
             return base
-        if not summit.arrived or (self._has_effects and (is_higher or not beside)):
+        if not summit.arrived or (self.space.effects and (is_higher or not joined)):
             terrain.position = summit.position
             summit = terrain.settle(_LONG_CLIMB)
-        component = self._add(summit, base.mode if beside or self.space.is_rough else None)
-        if (
-            component in self.components
-            and component is not base
-            and beside
-            and is_higher
-            and base in self.components
-            and not (summit.position - base.summit.position)[self.space.keys].any()
-        ):
-            self.components.remove(base)  # it was only on the way
+        found = self._add(summit, base.mode if joined or self.space.is_rough else None)
+        if joined and is_higher and not gaps[self.space.keys].any() and found is not base and found in self.components:
+            self.components = [one for one in self.components if one is not base]  # it was only on the way
         terrain.values = base.values
-        return component
+        return found
 
     def _add(self, summit: Summit, mode: int | None = None) -> Component | None:
+        """With no ``mode`` given, it is a new one, or the mirror image of one."""
         known = self._known(summit.position)
         if known and self._is_like(summit, known):
             return known
-        component = fit_component(self._terrain, summit)
-        if not math.isfinite(component.log_mass):
+        found = fit_component(self._terrain, summit)
+        if not math.isfinite(found.log_mass):
             return None
-        if known in self.components:
+        if known and known in self.components:
             self.components.remove(known)
-        elif mode is None and (
-            original := next((other for other in self.components if self._mirrors(other, component)), None)
-        ):
-            self.twins.append((original, component))
-            return component
-        component.mode = (
-            known.mode if known else 1 + max((b.mode for b in self.components), default=-1) if mode is None else mode
-        )
-        self.components.append(component)
-        return component
+            mode = known.mode
+        if mode is None and (originals := [one for one in self.components if self._mirrors(one, found)]):
+            self.twins.append((originals[0], found))
+        else:
+            found.mode = 1 + max((one.mode for one in self.components), default=-1) if mode is None else mode
+            self.components.append(found)
+        return found
 
     def _mirrors(self, first: Component, second: Component) -> bool:
         """As high and as heavy, with several coordinates changed. One alone is a root of either sign, not a label."""
@@ -226,45 +221,35 @@ class Search:
                     position[key] = value
                     if lower <= value <= upper and math.isfinite(value) and tuple(position[space.keys]) not in seen:
                         seen.add(tuple(position[space.keys]))
-                        found = self._consider(
-                            terrain.climb(position, base.summit.scale, _SHORT_CLIMB), base, beside=True
-                        )
+                        summit = terrain.climb(position, base.summit.scale, _SHORT_CLIMB)
+                        found = self._consider(summit, base, joined=True)
                         if found and found.log_mass > self.best.log_mass - _NEGLIGIBLE:
                             heapq.heappush(waiting, (-found.log_mass, next(order), found))
 
-    def _follow_tails(self, component: Component) -> None:
-        """Lay components of growing width along a coordinate whose density levels off, far below the top."""
-        space, terrain, summit = self.space, self._terrain, component.summit
-        terrain.values, count = component.values, len(space.leading)
-        spread = component.axes @ component.axes.T
+    def _follow_tails(self, top: Component) -> None:
+        """Find each coordinate along which the density levels off, far below the top."""
+        space, terrain, summit, count = self.space, self._terrain, top.summit, len(self.space.leading)
+        terrain.values, spread = top.values, top.axes @ top.axes.T
         lines = np.zeros((2 * count, len(summit.position)))  # one sd of a coordinate, with the others' regression on it
         lines[:, space.leading] = np.vstack([-spread, spread]) / np.tile(np.sqrt(np.diag(spread)), 2)[:, None]
         alone = np.where(np.arange(len(summit.position)) == np.tile(space.leading, 2)[:, None], lines, 0)
-        # A normal density falls by 72 and 200 at these distances. Paths follow an exponential tail by themselves.
-        near, far = (terrain.heights(summit.position + 2 * lines + (t - 2) * alone)[0] for t in (12, 20))
-        fall = summit.height - near
-        for line in np.flatnonzero((10 * terrain.tolerance < fall) & (fall < 50 + count) & (far > near - 3)):
-            self._lay_slabs(
-                component, space.leading[line % count], summit.position + 2 * lines[line], alone[line].sum()
-            )
+        # A normal density falls by 72 and 200 at 12 and 20 sds. Paths follow an exponential tail by themselves.
+        near, far = (summit.height - terrain.heights(summit.position + 2 * lines + t * alone)[0] for t in (10, 18))
+        for line in np.flatnonzero((10 * terrain.tolerance < near) & (near < 50 + count) & (far < near + 3)):
+            self._lay_slabs(top, space.leading[line % count], summit.position + 2 * lines[line], alone[line].sum())
 
-    def _lay_slabs(self, component: Component, coordinate: int, position: np.ndarray, sd: float) -> None:
-        """Paths reach the first two by themselves, so all are dropped unless a later one has mass."""
-        summits, top = [], self._rough_mass(self.best.summit)
-        for distance in 4 * sd * 2.0 ** np.arange(10):
-            position[coordinate] = component.summit.position[coordinate] + distance
-            found = self._terrain.climb(position, component.summit.scale, _SHORT_CLIMB, coordinate)
-            found.scale[coordinate], position = abs(distance) / 3, found.position.copy()
-            if not self._rough_mass(found) > top - _DOUBT:
+    def _lay_slabs(self, top: Component, coordinate: int, position: np.ndarray, sd: float) -> None:
+        """Components of growing width along a tail. Paths reach the first two, so a later one must have mass."""
+        slabs, best, matters = [], self._rough_mass(self.best.summit), False
+        for distance in 4 * 2 ** np.arange(10):
+            position[coordinate] = top.summit.position[coordinate] + distance * sd
+            found = self._terrain.climb(position, top.summit.scale, _SHORT_CLIMB, coordinate)
+            found.scale[coordinate], position = abs(distance * sd) / 3, found.position.copy()
+            if not self._rough_mass(found) > best - _DOUBT:
                 break
-            summits.append(found)
-        is_new = [
-            not any(other.covers(self.space, found.position, 2) for other in self.components) for found in summits
-        ]
-        if any(
-            new and self._rough_mass(found) > top - _NEGLIGIBLE - 1
-            for found, new in zip(summits[2:], is_new[2:], strict=True)
-        ):
-            for found in itertools.compress(summits, is_new):
-                self.components.append(slab := fit_component(self._terrain, found, coordinate))
-                slab.mode = component.mode
+            if not self._known(found.position, reach=2):
+                slabs.append(found)
+                matters |= bool(distance > 8 and self._rough_mass(found) > best - _NEGLIGIBLE - 1)
+        for found in slabs if matters else ():
+            self.components.append(slab := fit_component(self._terrain, found, coordinate))
+            slab.mode = top.mode
