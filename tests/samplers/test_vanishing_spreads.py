@@ -6,6 +6,7 @@ from sampler_harness import Exact, WrongPosterior, between
 from scipy import stats
 
 from pyjags_lite.samplers.gradient import hamiltonian
+from pyjags_lite.samplers.modes.search import Search
 
 Y, SE = np.array([28.0, 8, -3, 7, -1, 1, 18, 12]), np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
 COUNTS = np.array([18, 22, 17, 25, 20, 19])
@@ -39,14 +40,14 @@ def test_a_vague_prior_on_a_log_shape():
 
     code = """shape ~ dnorm(0, 0.002)
         for (j in 1:6) { rate[j] ~ dgamma(exp(shape), exp(shape) / 20)  y[j] ~ dpois(rate[j]) }"""
-    Exact(code, {"y": COUNTS}, {"shape": between(-5, 135, 2800)}, log_density, quantiles=(0.05, 0.5, 0.99)).check(
-        "auto"
-    )
+    axes = {"shape": between(-5, 135, 2800)}
+    Exact(code, {"y": COUNTS}, axes, log_density, quantiles=(0.05, 0.5, 0.99)).check("auto")
 
 
 @pytest.fixture
 def with_gibbs_beside(monkeypatch):
     monkeypatch.setattr(hamiltonian.Hamiltonian, "trouble", lambda *_: "the test asks for it")
+    monkeypatch.setattr(Search, "needs_hops", False)  # which would undo most of the harm
 
 
 def test_gibbs_updates_beside_the_paths_keep_out(with_gibbs_beside):

@@ -106,7 +106,7 @@ def test_sampling_until_gives_up_on_label_switching():
 
 
 def test_sampling_until_tries_only_a_few_rounds_for_a_mode(monkeypatch):
-    monkeypatch.setattr(Runner, "_survey", lambda _: TWO_MODES)
+    monkeypatch.setattr(Runner, "_survey", lambda *_: TWO_MODES)
     fit = model("mu ~ dnorm(0, 1)", "y[i] ~ dnorm(mu, 1)", NOISE, n_adapt=0)
     outcome = fit.sample_until()
     assert not outcome and "never visited" in repr(outcome) and fit.iteration <= 25_000

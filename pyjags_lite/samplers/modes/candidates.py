@@ -47,9 +47,8 @@ class Candidates:
         """A coordinate that hardly matters here, moved to where it starts to: there may be a hill at the edge."""
         space, summit = self._space, best.summit
         spreads = np.linalg.norm(best.axes * best.widths.max(axis=0), axis=1)
-        for coordinate in space.leading[
-            space.plan.joint.on_log_scale[space.plain[space.leading]] & (spreads > _PLATEAU)
-        ]:
+        is_log = space.plan.joint.on_log_scale[space.plain[space.leading]]
+        for coordinate in space.leading[is_log & (spreads > _PLATEAU)]:
             others = space.free & (np.arange(len(space.free)) != coordinate)
             for sign in 1, -1:
                 rungs = np.tile(summit.position, (len(LADDER), 1))

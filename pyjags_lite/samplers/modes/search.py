@@ -79,7 +79,7 @@ class Search:
                 return known
         terrain.follow(state, with_rescaling=True)
         summit = terrain.settle(_LONG_CLIMB)
-        is_loose = self.components and (self.space.is_rough or len(self.space.keys) or not summit.arrived)
+        is_loose = self.components and not (self.space.is_smooth and summit.arrived)
         return self._add(summit, self.best.mode if is_loose else None) if math.isfinite(summit.height) else None
 
     def _is_like(self, summit: Summit, component: Component) -> bool:
@@ -173,7 +173,7 @@ class Search:
         if not summit.arrived or (self.space.effects and (is_higher or not joined)):
             terrain.position = summit.position
             summit = terrain.settle(_LONG_CLIMB)
-        found = self._add(summit, base.mode if joined or self.space.is_rough else None)
+        found = self._add(summit, base.mode if joined or not self.space.is_smooth else None)
         if joined and is_higher and not gaps[self.space.keys].any() and found is not base and found in self.components:
             self.components = [one for one in self.components if one is not base]  # it was only on the way
         terrain.values = base.values
@@ -198,11 +198,14 @@ class Search:
         return found
 
     def _mirrors(self, first: Component, second: Component) -> bool:
-        """As high and as heavy, with several coordinates changed. One alone is a root of either sign, not a label."""
-        gaps = abs(first.summit.position - second.summit.position) / first.summit.scale
-        slack = 0.1 + len(gaps) / 200
-        is_alike = abs(first.summit.height - second.summit.height) < slack and abs(first.log_mass - second.log_mass) < 1
-        return bool(is_alike and np.count_nonzero(gaps[: len(self.space.plain)] > 1) > 1)
+        """As high, with the same numbers in other places or with other signs. One alone is a root, not a label."""
+        one, other, plain = first.summit, second.summit, len(self.space.plain)
+        changed = np.count_nonzero((abs(one.position - other.position) > one.scale)[:plain])
+        if changed < 2 or abs(one.height - other.height) > 10 * self._terrain.tolerance + 0.05:
+            return False
+        sizes, others = (abs(summit.position[self.space.relabelled]) for summit in (one, other))
+        scales = one.scale[self.space.relabelled][sizes.argsort()]
+        return bool((abs(np.sort(sizes) - np.sort(others)) < scales).all())
 
     def _follow_keys(self) -> None:
         """Try the values next to those that have mass, and the extremes, where part of the model may drop out."""

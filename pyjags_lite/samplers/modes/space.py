@@ -41,6 +41,7 @@ class SearchSpace:
     - ``keys``: the discrete nodes.
     - ``leading``: the continuous nodes of the smallest variables, which are varied one by one.
     - ``rest``: the other plain coordinates that may be climbed.
+    - ``relabelled``: those that a change of labels only reorders, unlike the coordinates of a simplex.
     """
 
     def __init__(self, plan: Plan, others: list[ParameterBlock]) -> None:
@@ -55,13 +56,13 @@ class SearchSpace:
         self.limits = np.hstack([np.zeros((2, 0)), *discrete.values()])
         self.landscape: Packed[Landscape]
         if paths and not others:
-            self.landscape, self.free, self.is_rough = paths.landscape, ~paths.held, False
+            self.landscape, self.free, self.is_smooth = paths.landscape, ~paths.held, True
         else:
             self.landscape = Packed(build_landscape(joint, self.plain, plan.summed, self.effects))
             held = spreads(joint, _continuous(plan), self.effects, plan.summed)
             self.free = ~held[self.landscape.record.coordinates]
             self.free[self.keys] = False
-            self.is_rough = bool(rough_slots(joint)[self.plain][self.free[: len(self.plain)]].any())
+            self.is_smooth = not (len(self.keys) or rough_slots(joint)[self.plain].any())
         groups = without(joint.free, ~np.isin(np.arange(joint.graph.space.slots.size), self.plain))
         self.positions = {
             free: np.array([place[slot] for slot in free.slots.tolist()]) for free in _of_smallest_variables(groups)
@@ -69,6 +70,10 @@ class SearchSpace:
         small = np.sort(np.concatenate([self.keys[:0], *self.positions.values()]))
         self.leading, self.logs = small[self.free[small]], small[self.landscape.record.is_unitless[small]]
         self.rest = np.setdiff1d(self.free[: len(self.plain)].nonzero()[0], self.leading)
+        woven = [
+            free.slots for free in groups if free.nodes.distribution.multivariate and free.slots[0] != free.elements[0]
+        ]
+        self.relabelled = np.isin(self.plain, np.concatenate([self.plain[:0], *woven]), invert=True).nonzero()[0]
 
     @classmethod
     def of(cls, plan: Plan) -> SearchSpace | None:

@@ -55,6 +55,7 @@ class Terrain:
         self._landscape.prelude.run(self.state)
 
     def follow(self, other: State, with_rescaling: bool) -> None:
+        other.grow()
         slots = self._kept if with_rescaling else self._nodes
         self.state.values[slots] = other.values[slots]
 
