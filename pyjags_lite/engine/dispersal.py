@@ -62,8 +62,10 @@ def connect(chains: Chains, search: Search | None) -> bool:
     if not (search and search.components):
         return False
     search.revisit(states)
-    chains.survey = _survey(search)
-    if not search.needs_hops:
+    # Where paths have trouble, fresh draws of a few coordinates are a cheap way round it.
+    could_help = Planning.GIBBS_BESIDE in chains.planned and search.best.summit.arrived and not len(search.space.rest)
+    chains.survey = _survey(search)._replace(has_hops=search.needs_hops or could_help)
+    if not chains.survey.has_hops:
         return False
     with uninterrupted():
         chains.replan(Planning.HOPS, Options(components=len(search.components)))

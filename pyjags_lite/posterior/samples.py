@@ -283,10 +283,10 @@ class Samples:
     @cached_property
     def _examined(self) -> examination.Examination:
         divergences = self.statistics.divergences if self.statistics else None
+        has_hops = bool(self.survey and self.survey.has_hops)
+        run = examination.Run(self.draws, self.columns, self.iterations, divergences, has_hops)
         with quietly():
-            return self._from_file or examination.examine(
-                self.fit, examination.Run(self.draws, self.columns, self.iterations, divergences)
-            )
+            return self._from_file or examination.examine(self.fit, run)
 
     @cached_property
     def _frame(self) -> pd.DataFrame:

@@ -48,8 +48,9 @@ class Mode(NamedTuple):
 class Survey(NamedTuple):
     modes: tuple[Mode, ...] = ()
     symmetry: str = ""  # such as "mu, tau, w": names whose values can be exchanged or mirrored at the same density
+    has_hops: bool = False  # the chains hop between its places, as well as following paths
 
     @classmethod
-    def from_lists(cls, modes: Sequence[Sequence[Any]], symmetry: str) -> Survey:
+    def from_lists(cls, modes: Sequence[Sequence[Any]], symmetry: str, has_hops: bool) -> Survey:
         """As a file has it."""
-        return cls(tuple(Mode(float(share), str(where)) for share, where in modes), str(symmetry))
+        return cls(tuple(Mode(float(share), str(where)) for share, where in modes), str(symmetry), bool(has_hops))

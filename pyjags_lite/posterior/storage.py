@@ -78,8 +78,7 @@ def _extras(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Extras:
     if any(part is not None and part.shape != arrays["draws"].shape[:2] for part in (words, heights)):
         raise ValueError("statistics of another shape")
     if header.get("survey"):
-        modes, symmetry = header["survey"]
-        survey = Survey.from_lists(modes, symmetry)
+        survey = Survey.from_lists(*header["survey"])
     findings = tuple(Finding(Cause(cause), str(text), bool(fails)) for cause, text, fails in header.get("findings", ()))
     return Extras(usage, statistics, survey, Examination(findings, heights))
 

@@ -20,6 +20,7 @@ _FEWEST_DRAWS, _MOST_DRAWS = 25, 2000  # in each chain, and in all
 _MOST_PRIORS, _MOST_CLIMBED, _MOST_COLUMNS = 100, 40, 200
 _POINTS_FOR_A_PRIOR = 100
 _RARELY, _OFTEN = 0.001, 0.02  # shares of the iterations that diverge
+_WITH_HOPS = 10  # times as many may, since hops lead into the sharp parts and out again
 
 
 class Examination(NamedTuple):
@@ -32,6 +33,7 @@ class Run(NamedTuple):
     names: Collection[str]  # of those columns
     iterations: np.ndarray
     divergences: np.ndarray | None  # (chain, draw)
+    has_hops: bool
 
 
 def _flat(draws: np.ndarray) -> np.ndarray:
@@ -70,8 +72,9 @@ def _divergences(run: Run, examiner: _Examiner | None) -> Iterator[Finding]:
         return
     thin = run.iterations[1] - run.iterations[0] if len(run.iterations) > 1 else 1
     count, total = run.divergences.sum(), run.divergences.size * thin
-    if count > max(2, _RARELY * total):
-        where, often = examiner.place_of(run.divergences > 0) if examiner else "", bool(count > _OFTEN * total)
+    share = count / total / (_WITH_HOPS if run.has_hops else 1)
+    if count > 2 and share > _RARELY:
+        where, often = examiner.place_of(run.divergences > 0) if examiner else "", bool(share > _OFTEN)
         yield Finding(
             Cause.DIVERGENCES,
             f"{count:,.0f} of {total:,} Hamiltonian paths diverged{where}. The posterior is too sharp there for the "

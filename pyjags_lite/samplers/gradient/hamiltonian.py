@@ -21,7 +21,14 @@ from pyjags_lite.samplers.gradient.metric import diagonal, estimate_metric
 from pyjags_lite.samplers.gradient.noncentring import Effects, find_effects, keeps_a_funnel
 from pyjags_lite.samplers.gradient.surface import BUDGET, Surface
 from pyjags_lite.samplers.gradient.target import InverseMass, Plan, Tuning
-from pyjags_lite.samplers.gradient.warping import FIELDS, NO_WARPS, apply_warps, fit_warps, unwarp_gradients
+from pyjags_lite.samplers.gradient.warping import (
+    FIELDS,
+    NO_WARPS,
+    apply_warps,
+    fit_warps,
+    unwarp_gradients,
+    with_powers,
+)
 from pyjags_lite.samplers.summed import Summed
 from pyjags_lite.samplers.update import Phase, Sweep, Update
 from pyjags_lite.symbolic import Expr, ops, walk
@@ -266,7 +273,8 @@ class Hamiltonian(Update):
             return
         draws, gradients = draws[usable], gradients[usable]
         if phase is not Phase.APPROACH:
-            surface.warps = fit_warps(draws, gradients, plan.counts)
+            logs = self.landscape.record.is_unitless[: plan.plain].nonzero()[0]
+            surface.warps = with_powers(fit_warps(draws, gradients, plan.counts), draws[:, : plan.plain], logs)
             apply_warps(surface.warps, draws, gradients)
         most = _most_directions(plan.dimension) * (phase is not Phase.APPROACH or len(draws) > 2 * plan.dimension)
         surface.metric = metric = estimate_metric(draws, gradients, surface.metric, most, plan.gradient.work)

@@ -95,7 +95,7 @@ class Plan(NamedTuple):
 @native_inline
 def _warp(plan: Plan, number: int) -> Warp:
     row = at(plan.warps, FIELDS * number)
-    return Warp(int(row[0]), row[1], row[2], row[3])
+    return Warp(int(row[0]), row[1], row[2], row[3], row[4])
 
 
 @native

@@ -24,6 +24,7 @@ _MOST_SCATTERED, _MOST_COMPONENTS = 30, 100  # each takes some work in Python
 _MOST_ROUNDS = 6
 _LONG_CLIMB, _SHORT_CLIMB = 1500, 250
 _NEGLIGIBLE = math.log(1000)  # in log mass
+_TAIL = np.array([6, 12, 20])  # sds, at which a normal log density has fallen by 18, 72 and 200
 _PRECISE = 0.25  # a tolerance of heights
 _DOUBT = 15.0  # how far the mass from the scales alone can be below the truth
 
@@ -236,23 +237,26 @@ class Search:
         lines = np.zeros((2 * count, len(summit.position)))  # one sd of a coordinate, with the others' regression on it
         lines[:, space.leading] = np.vstack([-spread, spread]) / np.tile(np.sqrt(np.diag(spread)), 2)[:, None]
         alone = np.where(np.arange(len(summit.position)) == np.tile(space.leading, 2)[:, None], lines, 0)
-        # A normal density falls by 72 and 200 at 12 and 20 sds. Paths follow an exponential tail by themselves.
-        near, far = (summit.height - terrain.heights(summit.position + 2 * lines + t * alone)[0] for t in (10, 18))
-        for line in np.flatnonzero((10 * terrain.tolerance < near) & (near < 50 + count) & (far < near + 3)):
+        falls = np.array([terrain.heights(summit.position + 2 * lines + (t - 2) * alone)[0] for t in _TAIL])
+        falls = summit.height - falls
+        # Paths follow an exponential tail by themselves.
+        is_level = (np.diff(falls, axis=0) < 0.35 * np.diff(_TAIL)[:, None]) & (falls[:-1] < 50 + count)
+        for line in np.flatnonzero((is_level & (falls[:-1] > 10 * terrain.tolerance)).any(axis=0)):
             self._lay_slabs(top, space.leading[line % count], summit.position + 2 * lines[line], alone[line].sum())
 
     def _lay_slabs(self, top: Component, coordinate: int, position: np.ndarray, sd: float) -> None:
-        """Components of growing width along a tail. Paths reach the first two, so a later one must have mass."""
-        slabs, best, matters = [], self._rough_mass(self.best.summit), False
+        """Components of growing width along a tail, if it has mass further out than paths go by themselves."""
+        slabs, best, matters, last = [], self._rough_mass(self.best.summit), False, math.inf
         for distance in 4 * 2 ** np.arange(10):
             position[coordinate] = top.summit.position[coordinate] + distance * sd
             found = self._terrain.climb(position, top.summit.scale, _SHORT_CLIMB, coordinate)
             found.scale[coordinate], position = abs(distance * sd) / 3, found.position.copy()
-            if not self._rough_mass(found) > best - _DOUBT:
+            if not (mass := self._rough_mass(found)) > best - _DOUBT:
                 break
             if not self._known(found.position, reach=2):
                 slabs.append(found)
-                matters |= bool(distance > 8 and self._rough_mass(found) > best - _NEGLIGIBLE - 1)
+                matters |= bool(mass > best - _NEGLIGIBLE - 1 and (distance > 8 or mass > last))
+            last = mass
         for found in slabs if matters else ():
             self.components.append(slab := fit_component(self._terrain, found, coordinate))
             slab.mode = top.mode

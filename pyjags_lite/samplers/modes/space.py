@@ -70,9 +70,8 @@ class SearchSpace:
         small = np.sort(np.concatenate([self.keys[:0], *self.positions.values()]))
         self.leading, self.logs = small[self.free[small]], small[self.landscape.record.is_unitless[small]]
         self.rest = np.setdiff1d(self.free[: len(self.plain)].nonzero()[0], self.leading)
-        woven = [
-            free.slots for free in groups if free.nodes.distribution.multivariate and free.slots[0] != free.elements[0]
-        ]
+        arrays = [free for free in groups if free.nodes.distribution.multivariate]
+        woven = [free.slots[free.slots != free.elements] for free in arrays]
         self.relabelled = np.isin(self.plain, np.concatenate([self.plain[:0], *woven]), invert=True).nonzero()[0]
 
     @classmethod
