@@ -128,13 +128,8 @@ def test_a_ridge_that_a_log_would_bend_is_straightened_and_exact():
     y = 365 * np.random.default_rng(5).weibull(8, 30)
 
     def log_density(k, b):
-        return (
-            30 * (np.log(k) + b)
-            + k * np.log(y).sum()
-            - np.exp(b) * (y**k).sum(axis=1)[:, None]
-            - 0.1 * k
-            - 5e-5 * b * b
-        )
+        hazard = np.exp(b) * (y**k).sum(axis=1)[:, None]
+        return 30 * (np.log(k) + b) + k * (np.log(y).sum() - 0.1) - hazard - 5e-5 * b * b
 
     code = "k ~ dexp(0.1)  b ~ dnorm(0, 1e-4)  for (i in 1:30) { y[i] ~ dweib(k, exp(b)) }"
     case = Exact(code, {"y": y}, {"k": between(3, 17, 2800), "b": between(-101, -17, 2800)}, log_density, "Hamiltonian")

@@ -156,7 +156,8 @@ def test_divergences_count_by_their_share(count, expected, converged):
     assert causes(verdict) == expected and bool(verdict) == converged
 
 
-def test_divergences_are_placed():
+def test_divergences_are_placed(monkeypatch):
+    monkeypatch.setattr("pyjags_lite.engine.dispersal.connect", lambda *_: False)  # hops would get round the cusp
     assert "paths diverged, mostly where s is small" in model(*CUSP).sample(n_iter=5000).convergence().message
 
 
