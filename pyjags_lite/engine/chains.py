@@ -53,6 +53,7 @@ class Chains:
         self.iteration = 0
         self.planned: dict[Planning, range] = {}  # what made the plan, and the slots that each took
         self.findings: list[str] = []  # what the warm-up found and chose, for reports
+        self.is_warm = False  # a first warm-up of the gradient plan has run to its end
         self.survey: Survey | None = None
         self._plan: Plan
         self._unrecorded: Packed[sweeps.Job] | None = None

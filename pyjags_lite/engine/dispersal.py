@@ -34,15 +34,16 @@ def disperse(chains: Chains) -> Search | None:
         return None
     search.explore()
     best, quantiles = search.components[0], (np.arange(len(states)) + 0.5) / len(states)
-    least, lost = best.log_mass - _FAR_WORSE - len(space.free) / 10, dict[str, Component]()
+    lost = dict[str, Component]()
     for chain, dealt in enumerate(np.searchsorted(search.shares.cumsum(), quantiles)):
         given = own[chain] if states[chain].values[HAS_INITS] else None
-        stays = given if given and given.log_mass > least else None
+        stays = given if given and search.has_mass(given) else None
         _start_in(space, stays or search.components[dealt], states[chain])
-        if given and not stays and given.summit.arrived and not best.covers(space, given.summit.position, 6):
+        is_far_worse = given and not stays and given.log_mass < best.log_mass - _FAR_WORSE
+        if given and is_far_worse and given.summit.is_level and not best.covers(space, given.summit.position, 6):
             lost[str(chain + 1)] = given
     # Where some node has no gradient, a climb says too little of where a chain would have gone.
-    if lost and best.summit.arrived and space.is_smooth:
+    if lost and best.summit.is_level and space.is_smooth:
         warn(
             f"the initial values of chain{'s' * (len(lost) > 1)} {listed(lost)} lead to a local mode with almost none "
             f"of the posterior's mass, so sampling starts near {search.describe(best, lost[min(lost)])} instead."
@@ -86,7 +87,7 @@ def _survey(search: Search) -> Survey:
         if len(tops) > 1 and search.is_precise
     ]
     is_sorted = any(isinstance(step, RoutineCall) and step.routine.permutes for step in search.space.plan.joint.stored)
-    mirrored = [pair for pair in search.twins if pair[0] in components and not is_sorted]
+    mirrored = [pair for pair in search.twins if search.has_mass(pair[1]) and not is_sorted]
     names = {free.nodes.variable.name for pair in mirrored for free, _ in search.differing(*pair)}
     return Survey(tuple(modes), ", ".join(sorted(names)))
 

@@ -13,7 +13,6 @@ from pyjags_lite.graph.nodes import Constraint, Nodes
 from pyjags_lite.native.definitions import RoutineCall, slots_read
 from pyjags_lite.native.evaluate import Evaluation
 from pyjags_lite.native.memory import HAS_INITS, State
-from pyjags_lite.samplers.modes.space import MOST_KEYS
 from pyjags_lite.samplers.repair import Repair
 from pyjags_lite.samplers.ties.equalities import refuse_equalities
 from pyjags_lite.samplers.ties.finding import Ties, find_ties
@@ -58,7 +57,7 @@ class Starter:
         joint = self._joint
         state.grow()
         # Arrays of discrete nodes are mostly given values only so that JAGS will start.
-        chosen = [free for free in joint.free if free.limits is None or free.nodes.variable.size <= MOST_KEYS]
+        chosen = [free for free in joint.free if free.limits is None or free.nodes.variable.size == 1]
         state.values[HAS_INITS] = any(np.isfinite(offered[free.elements]).any() for free in chosen)
         wanted = self._with_locations(offered, generator) if self._mixtures else offered
         for free in joint.free:

@@ -31,12 +31,13 @@ def warm_up(chains: Chains, iterations: int) -> None:
         chains.get_ready()  # no later plan can replace this one
     if not iterations:
         return
-    first = chains.automatic and iterations >= FEWEST_FOR_GRADIENTS and Planning.GRADIENT not in chains.planned
+    first = chains.automatic and iterations >= FEWEST_FOR_GRADIENTS and not chains.is_warm
     length, end = max(iterations, _SHORTEST_FIRST_TUNING * first), chains.iteration + iterations
     chains.findings = [] if first else chains.findings
     with one_blas_thread(), Progress("adapting", length) as progress:
         try:
             _tune_and_choose(chains, first, length, progress)
+            chains.is_warm |= first
         finally:
             chains.iteration = min(chains.iteration, end)
 

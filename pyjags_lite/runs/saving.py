@@ -68,6 +68,7 @@ def pack(runner: Runner, by_name: bool = True) -> Packet:
             "code": code_fingerprint(),
             "layout": _layout_fingerprint(chains),
             "planned": [(how.value, slots.start) for how, slots in chains.planned.items()],
+            "is_warm": chains.is_warm,
             "survey": chains.survey,
             "findings": chains.findings,
             "options": chains.plan.options._asdict() if chains.planned else {},
@@ -105,7 +106,7 @@ def unpack_exactly(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Run
     runner = _compiled(header, arrays)
     slots = runner.joint.graph.space.slots
     chains = Chains(runner.joint, [State(slots) for _ in range(runner.n_chains)], runner.automatic)
-    chains.findings = list(saved["findings"])
+    chains.findings, chains.is_warm = list(saved["findings"]), bool(saved["is_warm"])
     chains.survey = saved["survey"] and Survey.from_lists(*saved["survey"])
     for how, first in saved["planned"]:
         # Monitors and repairs took slots in between. Skipping as many gives the same alignment, and the same kernels.

@@ -28,6 +28,7 @@ class Summit(NamedTuple):
     scale: np.ndarray  # of each coordinate given the others, from the curvature
     height: float
     arrived: bool  # it is no longer rising
+    is_level: bool  # and its gradient agrees, as it does not at a wall, a kink or a top made of rounding errors
 
 
 class _Ascent(NamedTuple):
@@ -69,9 +70,9 @@ class Climber:
         work.outcome[:] = 0, 0, 0, tolerance
         entry_point(_climb, 3)(self._state.address, self._landscape.address, self._work.address, most)
         self.evaluations += int(work.outcome[_EVALUATIONS])
-        return Summit(
-            work.position[:count].copy(), work.scale[:count].copy(), work.outcome[_HEIGHT], bool(work.outcome[_ARRIVED])
-        )
+        position, scale, arrived = work.position[:count].copy(), work.scale[:count].copy(), bool(work.outcome[_ARRIVED])
+        is_level = arrived and np.square(work.gradient[:count] * scale * free).sum() < 3 + 10 * tolerance
+        return Summit(position, scale, work.outcome[_HEIGHT], arrived, bool(is_level))
 
 
 @native

@@ -42,6 +42,7 @@ _DAMPINGS, _CLEARLY = (1, 0.5, 0.15, 0.02), 0.01  # each must beat the one befor
 _LONGEST_STEP = 4.0  # in sds: further than this, a likelihood is seldom normal
 _NORMAL_SHAPE = 1e9  # beyond it, a normal density is nearer to a gamma or beta one than its own rounded formula is
 _MOST_SHAPE, _MOST_SPREADS = 1e13, 1e14  # for a prior that is not restated: summed over a group; from centre to zero
+_LEAST_PRECISION = 1e-22  # of the log of a gamma or beta effect: a shape whose square is less is lost in shape - 1
 _MEASURABLE = 1e-6  # the least share of an effect's precision that a difference of gradients can find
 _MOST_GROUPS = 64  # each takes a pass over the graph, and a generated file can have thousands
 _LONGEST_EFFECT, _DRAWS_TO_TUNE = 4, 100
@@ -99,7 +100,8 @@ class _Prior(NamedTuple):
         A gamma or beta density is a difference of terms as large as its shape. Any effect can round to its centre.
         """
         if not self.nodes.distribution.located:
-            return self.precision[0][0] < _MOST_SHAPE / margin / self.slots.shape[1]
+            precision = self.precision[0][0]
+            return (precision < _MOST_SHAPE / margin / self.slots.shape[1]) & (precision > _LEAST_PRECISION * margin)
         spreads = total(square(centre) * self.precision[i][i] for i, centre in enumerate(self.centre))
         return spreads < (_MOST_SPREADS / margin) ** 2
 
@@ -306,7 +308,8 @@ def _restated(nodes: Nodes, parameters: list[Expr], precision: Expr, coordinate:
 
     def by_shape(deviation: Expr) -> Expr:
         normal = 0.5 * log(precision) - 0.5 * precision * square(deviation) - ops.HALF_LOG_TWO_PI
-        return ops.where(precision > _NORMAL_SHAPE, normal, log_density(parameters, coordinate))
+        exact = log_density(parameters, coordinate) + ops.wall(precision > _LEAST_PRECISION)
+        return ops.where(precision > _NORMAL_SHAPE, normal, exact)
 
     if nodes.truncation.ends or nodes.censoring.ends or entry.located != entry.shifts:
         return None
@@ -363,8 +366,9 @@ def _unpacked(effects: Effects, watched: np.ndarray) -> tuple[np.ndarray, np.nda
     return rows[:size], rows[size : 2 * size], precision, rows[-1]
 
 
-def widest_draw(effects: Effects, watched: np.ndarray) -> int:
-    return int(np.log(_unpacked(effects, watched)[2][0, 0]).mean(axis=1).argmin())
+def log_precisions(effects: Effects, watched: np.ndarray) -> np.ndarray:
+    """The mean for each draw."""
+    return np.log(_unpacked(effects, watched)[2][0, 0]).mean(axis=1)
 
 
 def measured_h(effects: Effects, values: np.ndarray, curvature: np.ndarray) -> np.ndarray | None:

@@ -12,10 +12,11 @@ from pyjags_lite.samplers.gradient import target
 from pyjags_lite.samplers.gradient.ascent import Climber, Summit
 from pyjags_lite.samplers.gradient.landscape import Landscape
 from pyjags_lite.samplers.gradient.metric import Metric, diagonal
-from pyjags_lite.samplers.gradient.noncentring import Effects, measured_h, retune, widest_draw
+from pyjags_lite.samplers.gradient.noncentring import Effects, log_precisions, measured_h, retune
 from pyjags_lite.samplers.gradient.warping import FIELDS, Warp
 
 BUDGET = 4_000_000  # numbers that tuning may hold at a time
+_VANISHING = 20.0  # the range of a log precision; under a uniform prior on an sd near zero it is about 12
 _PROBES, _MOST_EVALUATIONS = 64, 1000
 
 
@@ -111,10 +112,11 @@ class Surface:
             return measured_h(group, self._values, self._curvatures(position, steps, self._members(group)))
 
         with self._unchanged():
-            found = [measure(group, centre) for group in self._effects]
-            for number, (group, part) in enumerate(zip(self._effects, parts, strict=True)):
-                if found[number] is None and search:
-                    found[number] = measure(group, positions[widest_draw(group, part)])
+            found = []
+            for group, part in zip(self._effects, parts, strict=True):
+                # Where a spread may vanish, the prior's curvature hides the data's at all but the widest draws.
+                logs = log_precisions(group, part)
+                found.append(measure(group, positions[logs.argmin()] if np.ptp(logs) > _VANISHING else centre))
         for group, h, part in zip(self._effects, found, parts, strict=True):
             members, h = self._members(group), self._values[group.h] if h is None else h
             positions[:, members.ravel()] = retune(group, self._values, part, slopes[:, members], h, search)

@@ -1,22 +1,25 @@
 """Points to climb from, given the best place so far."""
 
 import itertools
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 
 import numpy as np
 
 from pyjags_lite.graph.variables import Role
+from pyjags_lite.samplers.gradient.ascent import Summit
 from pyjags_lite.samplers.modes.components import Component
 from pyjags_lite.samplers.modes.terrain import LADDER, Terrain
 
 _PLATEAU = 1.3  # a log or a logit with an sd this large has little hold on the data
+_MOST_SCANNED, _COARSE, _MOST_PEAKS = 12, 12, 4  # coordinates of the model; points of a first look; peaks climbed
 _MOST_LABELS, _SAMPLED, _FARTHEST_KEY = 8, 16, 1000
 
 
 class Candidates:
     def __init__(self, terrain: Terrain, generator: np.random.Generator) -> None:
         self._terrain, self._space, self._generator = terrain, terrain.space, generator
+        self.scanning = 0  # evaluations so far, which have an allowance of their own
 
     def mirrored(self, best: Component) -> np.ndarray:
         """With two labels exchanged in every variable that has as many, or with signs changed."""
@@ -57,6 +60,61 @@ class Candidates:
                 pulls = abs(gradients * summit.scale)[:, others].max(axis=1, initial=0) > 1
                 if (edge := pulls.argmax()) and np.isfinite(heights[edge]):
                     yield from [(rung, coordinate) for rung in rungs[edge : edge + 3 : 2]]
+
+    def at_zero(self, best: Component) -> Iterator[np.ndarray]:
+        """Where vague priors are centred, with spreads that take up the misfit."""
+        position = best.summit.position.copy()
+        position[self._space.leading] = 0
+        yield self._terrain.off_cliffs(position)
+
+    def scanned(self, best: Component, allowance: int) -> Iterator[np.ndarray]:
+        """The peaks along each coordinate of a small model that has several, as a position or a period does."""
+        space, summit, self.scanning = self._space, best.summit, 0
+        if len(summit.position) > _MOST_SCANNED:
+            return
+        grids = [(coordinate, grid) for coordinate in space.leading for grid in self._grids(coordinate, summit)]
+        coarse = np.linspace(0, 1, 2 * _COARSE + 1)[1::2]
+        bumpy = [pair for pair in grids if len(self._peaks(summit, pair[0], pair[1](coarse), 0)) > 1]
+        for coordinate, grid in bumpy:
+            count = max(allowance // len(bumpy), _COARSE)
+            fine = (np.arange(count) + self._generator.random()) / count
+            yield from self._peaks(summit, coordinate, grid(fine), 1)[:_MOST_PEAKS]
+
+    def _grids(self, coordinate: int, summit: Summit) -> Iterator[Callable[[np.ndarray], np.ndarray]]:
+        """From shares to the coordinate: over its bounds, and over each array of data that spans its value."""
+        value, is_unitless = summit.position[coordinate], self._space.landscape.record.is_unitless[coordinate]
+        if is_unitless:
+            yield lambda shares: np.log(shares**2 / (1 - shares**2))  # closer together at small values
+        for low, high in sorted(self._ranges):
+            if not is_unitless and low < value < high:
+                yield partial(np.interp, xp=[0, 1], fp=[low, high])
+            elif is_unitless and 0 < high and np.log(high) - 5 < value < np.log(high):
+                yield partial(np.interp, xp=[0, 1], fp=[np.log(high) - 5, np.log(high)])
+
+    def _peaks(self, summit: Summit, coordinate: int, values: np.ndarray, others_move: int) -> np.ndarray:
+        """The best first. If the ``others_move``, a point is credited with what a Newton step in them would gain."""
+        points = np.tile(summit.position, (len(values), 1))
+        points[:, coordinate] = values
+        heights, gradients = self._terrain.heights(points)
+        self.scanning += len(points)
+        if others_move:
+            is_linear = self._space.free & ~self._space.landscape.record.is_unitless
+            is_linear[coordinate] = False
+            heights = heights + 0.5 * np.nan_to_num(np.square(gradients * summit.scale)[:, is_linear].sum(axis=1))
+        around = np.pad(heights, 1, constant_values=-np.inf)
+        peaks = np.flatnonzero((heights > around[:-2]) & (heights > around[2:]))
+        return points[peaks[np.argsort(-heights[peaks])]]
+
+    @cached_property
+    def _ranges(self) -> set[tuple[float, float]]:
+        """Of the covariates."""
+        graph = self._space.plan.joint.graph
+        arrays = [
+            graph.space.slots.image[v.slots]
+            for v in graph.variables
+            if v.in_data and v.size and v.roles[0] == Role.CONSTANT
+        ]
+        return {(float(np.nanmin(values)), float(np.nanmax(values))) for values in arrays if len(values) > 2}
 
     def scattered(self, best: Component, count: int) -> np.ndarray:
         """Some or all of the leading coordinates near 0, at any order of magnitude, or at the data's own values."""

@@ -45,6 +45,11 @@ class Search:
         """Whether climbs end near enough to the top for masses to be compared: up to some hundred dimensions."""
         return self._terrain.tolerance < _PRECISE
 
+    def has_mass(self, component: Component) -> bool:
+        """Enough for a chain to stay there. If that is far from clear, it stays."""
+        doubt = _NEGLIGIBLE if self.is_precise and component.summit.arrived else _DOUBT + len(self.space.free) / 10
+        return component.log_mass >= self.best.log_mass - doubt
+
     @property
     def needs_hops(self) -> bool:
         return self.best.summit.arrived and (len(self.components) > 1 or self.best.is_lopsided)
@@ -84,7 +89,7 @@ class Search:
         return self._add(summit, self.best.mode if is_loose else None) if math.isfinite(summit.height) else None
 
     def _is_like(self, summit: Summit, component: Component) -> bool:
-        return self._rough_mass(summit) < self._rough_mass(component.summit) + 1
+        return self._terrain.rough_mass(summit) < self._terrain.rough_mass(component.summit) + 1
 
     def improve(self) -> None:
         """A far better place makes the candidates so far obsolete, and earns new ones."""
@@ -138,18 +143,20 @@ class Search:
         for position in itertools.chain(
             (terrain.climb(position, scale, _SHORT_CLIMB, coordinate).position for position, coordinate in edges),
             (position for position in near if not self._known(position)),
+            self._candidates.scanned(base, self._allowance),
+            self._candidates.at_zero(base),
             scattered,
         ):
             self._consider(terrain.climb(position, scale, _SHORT_CLIMB), base)
-            if terrain.evaluations > end or self.best.log_mass > base.log_mass + _NEGLIGIBLE:
+            if (
+                terrain.evaluations > end + self._candidates.scanning
+                or self.best.log_mass > base.log_mass + _NEGLIGIBLE
+            ):
                 break
 
     def _known(self, position: np.ndarray, reach: float = 3) -> Component | None:
         every = [*self.components, *[twin for _, twin in self.twins]]
         return next((component for component in every if component.covers(self.space, position, reach)), None)
-
-    def _rough_mass(self, summit: Summit) -> float:
-        return summit.height + np.log(summit.scale[self.space.free]).sum()
 
     def _consider(self, summit: Summit, base: Component, joined: bool = False) -> Component | None:
         """``summit`` has the coordinates of ``base``, whose values the state is left with.
@@ -161,7 +168,7 @@ class Search:
         if not is_higher:
             if (abs(gaps) <= base.summit.scale * self.space.free).all():
                 return base
-            if not self._rough_mass(summit) > self._rough_mass(self.best.summit) - _DOUBT:
+            if not self._terrain.rough_mass(summit) > self._terrain.rough_mass(self.best.summit) - _DOUBT:
                 return None
         known = self._known(summit.position)
         if not (summit.arrived or is_higher) or (known and not (known is base and is_higher)):
@@ -171,11 +178,12 @@ class Search:
         joined = joined or terrain.heights(between)[0].min() > min(summit.height, base.summit.height) - 2
         if joined and not is_higher and not self.is_precise:  # the same top, as far as such climbs can tell
             return base
-        if not summit.arrived or (self.space.effects and (is_higher or not joined)):
+        if not summit.arrived or len(self.space.rest) or (self.space.effects and (is_higher or not joined)):
             terrain.position = summit.position
-            summit = terrain.settle(_LONG_CLIMB)
-        found = self._add(summit, base.mode if joined or not self.space.is_smooth else None)
-        if joined and is_higher and not gaps[self.space.keys].any() and found is not base and found in self.components:
+            summit = terrain.settle(_LONG_CLIMB)  # which measures every scale
+        is_credible = summit.is_level or not base.summit.is_level
+        found = self._add(summit, base.mode if joined or not self.space.is_smooth else None) if is_credible else None
+        if joined and is_higher and not gaps[self.space.keys].any() and found and found.log_mass > base.log_mass:
             self.components = [one for one in self.components if one is not base]  # it was only on the way
         terrain.values = base.values
         return found
@@ -246,12 +254,12 @@ class Search:
 
     def _lay_slabs(self, top: Component, coordinate: int, position: np.ndarray, sd: float) -> None:
         """Components of growing width along a tail, if it has mass further out than paths go by themselves."""
-        slabs, best, matters, last = [], self._rough_mass(self.best.summit), False, math.inf
+        slabs, best, matters, last = [], self._terrain.rough_mass(self.best.summit), False, math.inf
         for distance in 4 * 2 ** np.arange(10):
             position[coordinate] = top.summit.position[coordinate] + distance * sd
             found = self._terrain.climb(position, top.summit.scale, _SHORT_CLIMB, coordinate)
             found.scale[coordinate], position = abs(distance * sd) / 3, found.position.copy()
-            if not (mass := self._rough_mass(found)) > best - _DOUBT:
+            if not (mass := self._terrain.rough_mass(found)) > best - _DOUBT:
                 break
             if not self._known(found.position, reach=2):
                 slabs.append(found)

@@ -13,7 +13,7 @@ from pyjags_lite.samplers.gradient.landscape import Landscape, build_landscape
 from pyjags_lite.samplers.plan import Plan, without
 from pyjags_lite.samplers.update import Sweep
 
-MOST_KEYS = 4  # no gradient leads through them, so their combinations have to be tried
+_MOST_KEYS = 8  # no gradient leads through them, so their combinations have to be tried
 _MOST_LEADING = 24  # each costs a few evaluations for every place
 _LARGEST = 100_000  # continuous coordinates, since dozens of positions are held at a time
 
@@ -81,7 +81,7 @@ class SearchSpace:
         others = without(plan.joint.free, plan.marks([*plan.summed.free, *moved]))
         rough = rough_slots(plan.joint) if others else np.zeros(0, bool)
         keys = sum(len(free.slots) if free.limits is not None else rough[free.slots].sum() for free in others)
-        is_searchable = keys <= MOST_KEYS and not plan.counts and 0 < _count(_continuous(plan)) <= _LARGEST
+        is_searchable = keys <= _MOST_KEYS and not plan.counts and 0 < _count(_continuous(plan)) <= _LARGEST
         return cls(plan, others) if is_searchable else None
 
     @classmethod

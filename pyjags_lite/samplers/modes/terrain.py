@@ -12,6 +12,7 @@ from pyjags_lite.samplers.update import run_sweep
 _PROBES = 8  # in which all but the leading coordinates have their scales measured
 _CLIFF = 1e6  # the slope along a log
 _RESCALINGS = 6  # at most, on the way to one top
+_LEFT_BEHIND = 5.0  # in log mass, well past the noise of measured scales
 LADDER = np.r_[1.5 * np.arange(1, 17), 24 * 1.15 ** np.arange(1, 11)]  # steps along a log
 
 
@@ -80,23 +81,32 @@ class Terrain:
 
     def settle(self, most: int) -> Summit:
         """Climb from the state's values, rescaling the effects to suit the way, and leave the state at the top."""
-        self._leave_cliffs()
-        paths, scale = self.space.plan.hamiltonian, np.ones(self._landscape.dimension)
-        for _ in range(_RESCALINGS if self.space.effects else 1):
+        space, paths, scale = self.space, self.space.plan.hamiltonian, np.ones(self._landscape.dimension)
+        self.position = self.off_cliffs(self.position)
+        allowed, loosely = most // 3 if space.effects else most, 0.1 + len(scale) / 40
+        for _ in range(_RESCALINGS if space.effects else 1):
             if paths and paths.effects:
                 paths.surface(self.state).fit_effects()
-                scale[len(self.space.plain) :] = 1
+                scale[len(space.plain) :] = 1
             before = self.heights((position := self.position)[None])[0][0]
-            allowed = most // 3 if self.space.effects else most
-            summit = self._climber.climb(position, scale, self.space.free, self._all, self.tolerance, allowed)
-            self.position, scale = summit.position, summit.scale
-            if not summit.height - before > 1 + len(position) / 50:
+            near = self._climber.climb(position, scale, space.free, self._all, loosely, allowed)
+            self.position, scale = near.position, near.scale.copy()
+            if not near.height - before > 1 + len(position) / 50:
                 break
-        return summit
+        top = self._climber.climb(near.position, scale, space.free, self._all, self.tolerance, allowed)
+        # Where loadings multiply latent nodes, the density goes on rising as those shrink, and the mass is left behind.
+        if len(space.rest) and self.rough_mass(top) < self.rough_mass(near) - _LEFT_BEHIND:
+            top = near._replace(arrived=False, is_level=False)
+        self.position = top.position
+        return top
 
-    def _leave_cliffs(self) -> None:
+    def rough_mass(self, summit: Summit) -> float:
+        """Its log, as if the coordinates were independent."""
+        return summit.height + np.log(summit.scale[self.space.free]).sum()
+
+    def off_cliffs(self, position: np.ndarray) -> np.ndarray:
         """Step along each log whose slope is huge, as when a shape of 1000 overflows: curvatures there are no guide."""
-        position, waiting = self.position, self.space.logs
+        waiting = self.space.logs
         while len(waiting):
             steepness = np.nan_to_num(abs(self.heights(position[None])[1][0, waiting]), nan=np.inf)
             if steepness.max() < _CLIFF:
@@ -107,4 +117,4 @@ class Terrain:
             slack = 10 if found.max() > -_CLIFF else 1e-3 * abs(found.max())
             position = rungs[(found >= found.max() - slack).argmax()]  # the nearest: further on lies a plateau
             waiting = np.delete(waiting, steepness.argmax())
-        self.position = position
+        return position
