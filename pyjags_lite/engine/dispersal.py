@@ -43,7 +43,7 @@ def disperse(chains: Chains) -> Search | None:
         if given and is_far_worse and given.summit.is_level and not best.covers(space, given.summit.position, 6):
             lost[str(chain + 1)] = given
     # Where some node has no gradient, a climb says too little of where a chain would have gone.
-    if lost and best.summit.is_level and space.is_smooth:
+    if lost and best.summit.is_level and space.is_smooth and search.is_precise:
         warn(
             f"the initial values of chain{'s' * (len(lost) > 1)} {listed(lost)} lead to a local mode with almost none "
             f"of the posterior's mass, so sampling starts near {search.describe(best, lost[min(lost)])} instead."

@@ -107,3 +107,25 @@ def test_a_spread_does_not_collapse_where_only_some_effects_are_rescaled():
     data, inits = {"arms": arms, "size": size, "hits": hits}, {"base": np.zeros(20), "spread": 0.5}
     for seed in range(1, 16):
         assert 0.7 < np.median(jags_model(code, data, inits, n_chains=1, seed=seed).sample("spread")["spread"]) < 0.9
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_top_that_is_made_of_rounding_errors_is_not_trusted(seed):
+    """Below b = 1e-17, exp(b * t) - 1 is 0, and this Gompertz likelihood grows with a for ever."""
+    t = np.log1p(18 * np.random.default_rng(5).exponential(size=60)) / 0.09
+    a, b = between(-9, -2, 700), between(0.02, 0.2, 700)[:, None]
+    hazard = np.exp(a) / b * np.expm1(b * t).sum(axis=1)[:, None]
+    weights = softmax(logsumexp(60 * a + b * t.sum() - hazard - 0.0005 * a * a - 0.999 * np.log(b), axis=0))
+    code = """a ~ dnorm(0, 0.001)  b ~ dgamma(0.001, 0.001)
+        for (i in 1:60) { zero[i] ~ dpois(10000 - (a + b * t[i] - exp(a) / b * (exp(b * t[i]) - 1))) }"""
+    assert_same_law("a", draws(code, {"t": t, "zero": np.zeros(60)}, "a", seed), a, weights, 400)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_good_inits_are_not_left_for_the_top_where_latent_scores_shrink(seed):
+    generator = np.random.default_rng(5)
+    y = generator.normal(size=(100, 1)) * [1, 0.8, 0.7, 0.9, 0.6] + 0.6 * generator.normal(size=(100, 5))
+    code = """for (j in 1:5) { load[j] ~ dnorm(0, 0.001) T(0, )  tau[j] ~ dgamma(1, 1) }
+        for (i in 1:100) { f[i] ~ dnorm(0, 1)  for (j in 1:5) { y[i, j] ~ dnorm(load[j] * f[i], tau[j]) } }"""
+    found = draws(code, {"y": y}, "load[1]", seed, {"load": np.ones(5), "tau": np.ones(5)})
+    np.testing.assert_allclose(found.mean(axis=1), 1, atol=0.2)

@@ -9,6 +9,7 @@ from scipy import stats
 from scipy.special import betaln, expit, gammaln, logsumexp, softmax
 
 from pyjags_lite import JagsWarning, jags_model
+from pyjags_lite.engine.chains import Chains
 from pyjags_lite.samplers.modes import hops
 
 HOPS = "hops between modes"
@@ -149,3 +150,60 @@ def test_a_copy_with_hops_continues_exactly():
     whole, parts = model.sample("mu", 100), [copy.sample("mu", 50) for _ in range(2)]
     np.testing.assert_array_equal(whole.draws, np.concatenate([part.draws for part in parts], axis=1))
     assert parts[0].survey == whole.survey
+
+
+@pytest.mark.parametrize("seed", range(1, 5))
+def test_two_peaks_in_a_spectrum(seed):
+    x, grid = np.linspace(400, 700, 151), between(400, 700, 3000)
+    shapes = np.exp(-0.5 * ((x - grid[:, None]) / 3) ** 2)
+    y = 60 * shapes[2560] + 57 * shapes[860] + 10 * np.random.default_rng(2).normal(size=151)
+    precisions = 0.01 * (shapes**2).sum(axis=1) + 1e-6
+    weights = softmax(0.5 * (0.01 * shapes @ y) ** 2 / precisions - 0.5 * np.log(precisions))
+    code = """model { c ~ dunif(400, 700)  h ~ dnorm(0, 1e-6)
+        for (i in 1:151) { y[i] ~ dnorm(h * exp(-0.5 * ((x[i] - c) / 3)^2), 0.01) } }"""
+    share, draws = weights[grid > 550].sum(), jags_model(code, {"x": x, "y": y}, seed=seed).sample("c", 3000)["c"]
+    assert 0.005 < share < 0.995
+    assert_mean("P(c > 550)", draws > 550, share, share * (1 - share), 500)
+
+
+def test_modes_of_equal_height_that_are_no_relabelling():
+    """Two stations on a line cannot tell on which side of it a source lies."""
+    code = """x ~ dnorm(0, 1e-8)  y ~ dnorm(0, 1e-8)
+        for (i in 1:2) { d[i] ~ dnorm(sqrt((x - 400 * (i - 1))^2 + (y - 300 * (i - 1))^2), 0.01) }"""
+    draws = fit(code, {"d": [540, 280]}, "auto", HOPS).sample(["x", "y"], 5000)
+    assert_mean("one side", 4 * draws["y"] > 3 * draws["x"], 0.5, 0.25, 500)
+
+
+@pytest.mark.parametrize("seed", range(1, 5))
+def test_inits_at_the_data_do_not_hide_the_mode_at_the_prior(seed):
+    y, mu = 1500 + 14 * stats.norm.ppf(between(0, 1, 25)), between(-500, 1600, 8400)
+    weights = softmax(-5e-5 * mu**2 - 12.501 * np.log(0.001 + 12.5 * ((mu - 1500) ** 2 + y.var())))
+    code = "model { mu ~ dnorm(0, 1e-4)  tau ~ dgamma(0.001, 0.001)  for (i in 1:25) { y[i] ~ dnorm(mu, tau) } }"
+    draws, share = (
+        jags_model(code, {"y": y}, {"mu": 1500, "tau": 0.01}, seed=seed).sample("mu")["mu"],
+        weights[mu < 1000].sum(),
+    )
+    assert_mean("P(mu < 1000)", draws < 1000, share, share * (1 - share), 200)
+
+
+def test_inits_in_a_mode_too_light_for_the_mixture_do_not_trap_a_chain():
+    code = "model { a ~ dnorm(1, 1)  y ~ dnorm(a * a, 25) }"  # the negative root has 2e-5 of the mass
+    assert (jags_model(code, {"y": 30}, {"a": -5}, seed=1).sample("a")["a"] > 0).mean() > 0.99
+
+
+def test_an_interrupted_warm_up_is_finished_by_the_next(monkeypatch):
+    model, window = (
+        jags_model("model { a ~ dnorm(1, 0.1)  y ~ dnorm(a * a, 25) }", {"y": 9}, n_adapt=0, seed=1),
+        Chains.run_window,
+    )
+
+    def interrupted(chains, *arguments):
+        if chains.iteration:
+            raise KeyboardInterrupt
+        return window(chains, *arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Chains, "run_window", interrupted)
+        model.adapt(1000)
+    model.adapt(1000)
+    assert HOPS in plan_of(model)

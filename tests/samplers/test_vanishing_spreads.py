@@ -6,7 +6,6 @@ from sampler_harness import Exact, WrongPosterior, between
 from scipy import stats
 
 from pyjags_lite.samplers.gradient import hamiltonian
-from pyjags_lite.samplers.modes.search import Search
 
 Y, SE = np.array([28.0, 8, -3, 7, -1, 1, 18, 12]), np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
 COUNTS = np.array([18, 22, 17, 25, 20, 19])
@@ -47,7 +46,7 @@ def test_a_vague_prior_on_a_log_shape():
 @pytest.fixture
 def with_gibbs_beside(monkeypatch):
     monkeypatch.setattr(hamiltonian.Hamiltonian, "trouble", lambda *_: "the test asks for it")
-    monkeypatch.setattr(Search, "needs_hops", False)  # which would undo most of the harm
+    monkeypatch.setattr("pyjags_lite.engine.dispersal.connect", lambda *_: False)  # hops would undo most of the harm
 
 
 def test_gibbs_updates_beside_the_paths_keep_out(with_gibbs_beside):
@@ -58,3 +57,14 @@ def test_gibbs_updates_that_do_not_keep_out_are_caught(with_gibbs_beside, monkey
     monkeypatch.setattr("pyjags_lite.samplers.planner.guarded", lambda joint, effects, updates: updates(joint))
     with pytest.raises(WrongPosterior):
         schools(NORMAL).check("auto")
+
+
+def test_effects_whose_prior_has_a_kink():
+    def log_density(ls):
+        spread, z = np.exp(ls)[:, None, None], between(-20, 20, 2000)
+        each = (stats.norm.pdf(Y[:, None], 8 + spread * z, SE[:, None]) * stats.laplace.pdf(z)).sum(axis=2)
+        return np.log(each).sum(axis=1) - 0.001 * ls**2
+
+    code = """ls ~ dnorm(0, 0.002)
+        for (j in 1:8) { th[j] ~ ddexp(8, exp(-ls))  y[j] ~ dnorm(th[j], pow(se[j], -2)) }"""
+    Exact(code, {"y": Y, "se": SE}, {"ls": between(-130, 5, 540)}, log_density, quantiles=QUANTILES).check("auto")

@@ -18,6 +18,7 @@ centre.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -125,6 +126,7 @@ class Effects:
     log_density: Expr  # the log Jacobian, and the prior if it is restated
     restates: dict[Factor, np.ndarray]
     description: Statement  # fills in the watched slots and the coordinates
+    is_bell_shaped: bool  # its prior has the curvature of its precision, unlike a t or a double exponential
     resolved: Expr  # where updates of the model as written can run
 
 
@@ -220,6 +222,11 @@ def _states_its_precision(nodes: Nodes) -> bool:
     """As its second parameter."""
     bell, parameters = nodes.distribution.bell, [parameter.expr for parameter in nodes.parameters]
     return bell is not None and nodes.distribution.located and bell(*parameters)[1] is parameters[1]
+
+
+def _is_bell_shaped(nodes: Nodes) -> bool:
+    entry = nodes.distribution
+    return entry.multivariate or not entry.located or (len(nodes.parameters) == 2 and _states_its_precision(nodes))
 
 
 def _is_barely_truncated(nodes: Nodes) -> bool:
@@ -354,6 +361,7 @@ def _effects(joint: Joint, prior: _Prior, view: View, weight: Expr) -> Effects:
         log_density=own - 0.5 * total(map(log, root.pivots)),
         restates=prior.factors if prior.restated else {},
         description=Statement(count, [Write(load(slots), value) for slots, value in writes]),
+        is_bell_shaped=_is_bell_shaped(prior.nodes),
         resolved=prior.is_resolved(margin=1e4),
     )
 
@@ -374,7 +382,7 @@ def log_precisions(effects: Effects, watched: np.ndarray) -> np.ndarray:
 def measured_h(effects: Effects, values: np.ndarray, curvature: np.ndarray) -> np.ndarray | None:
     """From minus the Hessian in the coordinates, what all but the prior adds to the precision of x.
 
-    None where the spread is so small that this is lost in rounding.
+    None where the spread is so small that this is lost in rounding, or in the prior's own departure from a normal.
     """
     _, _, precision, weight = _unpacked(effects, values[effects.watched.ravel()][None])
     precision = precision[:, :, 0].T
@@ -383,7 +391,7 @@ def measured_h(effects: Effects, values: np.ndarray, curvature: np.ndarray) -> n
         sizes, axes = np.linalg.eigh(root @ (curvature.T + curvature.T.mT) / 2 @ root.mT - precision)
     except np.linalg.LinAlgError:
         return values[effects.h]
-    is_lost = abs(sizes).max(axis=1) < _MEASURABLE * np.trace(precision.T)
+    is_lost = abs(sizes).max(axis=1) < (_MEASURABLE if effects.is_bell_shaped else 1.1) * np.trace(precision.T)
     h = np.nan_to_num((axes * np.maximum(sizes, 0)[:, None] @ axes.mT).T / weight, posinf=0, neginf=0)
     return None if is_lost.all() else np.where(is_lost, 0, h)
 
@@ -414,7 +422,7 @@ def _push(centre: np.ndarray, weight: np.ndarray, h: np.ndarray) -> np.ndarray:
 
 
 def retune(
-    effects: Effects, values: np.ndarray, watched: np.ndarray, slopes: np.ndarray, h: np.ndarray, search: bool
+    effects: Effects, values: np.ndarray, watched: np.ndarray, slopes: np.ndarray, h: np.ndarray | None, search: bool
 ) -> np.ndarray:
     """Choose h and b from draws of the watched slots and their gradients, and return the draws' new coordinates.
 
@@ -424,14 +432,13 @@ def retune(
     every = 1 + len(watched) // _DRAWS_TO_TUNE
     best, some = -np.inf, _unpacked(effects, watched[::every])
     with np.errstate(all="ignore"):
-        steps = _to_conditional_mean(some, slopes[::every].swapaxes(0, 1), values[effects.h], h)
-        for damping in _DAMPINGS if search else (1,):
-            try:
-                score, b = _fit(some, steps, damping * h)
-            except np.linalg.LinAlgError:
-                continue
-            if score > best + _CLEARLY * b.size and np.isfinite(b).all():
-                best, values[effects.h], values[effects.b] = score, damping * h, b
+        if h is not None:  # or else the data have no hold on these draws, which then say nothing of h and b
+            steps = _to_conditional_mean(some, slopes[::every].swapaxes(0, 1), values[effects.h], h)
+            for damping in _DAMPINGS if search else (1,):
+                with suppress(np.linalg.LinAlgError):
+                    score, b = _fit(some, steps, damping * h)
+                    if score > best + _CLEARLY * b.size and np.isfinite(b).all():
+                        best, values[effects.h], values[effects.b] = score, damping * h, b
         deviation, centre, precision, weight = _unpacked(effects, watched)
         root = _Root(precision, weight * values[effects.h][:, :, None], np.sqrt)
         return np.hstack(

@@ -108,6 +108,8 @@ class Surface:
         centre = np.median(positions, axis=0) if search else positions[-1]  # which speaks best for the posterior
 
         def measure(group: Effects, position: np.ndarray) -> np.ndarray | None:
+            position = position.copy()
+            position[self._members(group)] += 0 if group.is_bell_shaped else 0.3  # off any kink at the centre
             self.position = position
             return measured_h(group, self._values, self._curvatures(position, steps, self._members(group)))
 
@@ -118,7 +120,7 @@ class Surface:
                 logs = log_precisions(group, part)
                 found.append(measure(group, positions[logs.argmin()] if np.ptp(logs) > _VANISHING else centre))
         for group, h, part in zip(self._effects, found, parts, strict=True):
-            members, h = self._members(group), self._values[group.h] if h is None else h
+            members = self._members(group)
             positions[:, members.ravel()] = retune(group, self._values, part, slopes[:, members], h, search)
         return positions
 

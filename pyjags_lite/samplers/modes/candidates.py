@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +14,17 @@ from pyjags_lite.samplers.modes.terrain import LADDER, Terrain
 _PLATEAU = 1.3  # a log or a logit with an sd this large has little hold on the data
 _MOST_SCANNED, _COARSE, _MOST_PEAKS = 12, 12, 4  # coordinates of the model; points of a first look; peaks climbed
 _MOST_LABELS, _SAMPLED, _FARTHEST_KEY = 8, 16, 1000
+
+
+def _peaks(heights: np.ndarray) -> np.ndarray:
+    """The places of the local maxima, the highest first."""
+    around = np.pad(heights, 1, constant_values=-np.inf)
+    peaks = np.flatnonzero((heights > around[:-2]) & (heights > around[2:]))
+    return peaks[np.argsort(-heights[peaks])]
+
+
+def _between(low: float, high: float) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda shares: low + shares * (high - low)
 
 
 class Candidates:
@@ -74,11 +85,28 @@ class Candidates:
             return
         grids = [(coordinate, grid) for coordinate in space.leading for grid in self._grids(coordinate, summit)]
         coarse = np.linspace(0, 1, 2 * _COARSE + 1)[1::2]
-        bumpy = [pair for pair in grids if len(self._peaks(summit, pair[0], pair[1](coarse), 0)) > 1]
-        for coordinate, grid in bumpy:
-            count = max(allowance // len(bumpy), _COARSE)
-            fine = (np.arange(count) + self._generator.random()) / count
-            yield from self._peaks(summit, coordinate, grid(fine), 1)[:_MOST_PEAKS]
+        rough = [
+            (coordinate, grid) for coordinate, grid in grids if self._hides_peaks(summit, coordinate, grid(coarse))
+        ]
+        for coordinate, grid in rough:
+            count = max(allowance // len(rough), _COARSE)
+            points, heights, slopes = self._along(summit, coordinate, grid((np.arange(count) + 0.5) / count))
+            # A point is credited with what a Newton step in the coefficients would gain, as in a periodogram.
+            is_linear = space.free & ~space.landscape.record.is_unitless & (np.arange(len(space.free)) != coordinate)
+            heights += 0.5 * np.nan_to_num(np.square(slopes * summit.scale)[:, is_linear].sum(axis=1))
+            yield from points[_peaks(heights)[:_MOST_PEAKS]]
+
+    def _hides_peaks(self, summit: Summit, coordinate: int, values: np.ndarray) -> bool:
+        """Whether a first look finds several, or flat ground well below the top."""
+        heights = self._along(summit, coordinate, values)[1]
+        high, middle = np.sort(heights)[[-2, len(heights) // 2]]
+        return len(_peaks(heights)) > 1 or high - 3 < middle < summit.height - 5
+
+    def _along(self, summit: Summit, coordinate: int, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        points = np.tile(summit.position, (len(values), 1))
+        points[:, coordinate] = values
+        self.scanning += len(points)
+        return points, *self._terrain.heights(points)
 
     def _grids(self, coordinate: int, summit: Summit) -> Iterator[Callable[[np.ndarray], np.ndarray]]:
         """From shares to the coordinate: over its bounds, and over each array of data that spans its value."""
@@ -87,34 +115,17 @@ class Candidates:
             yield lambda shares: np.log(shares**2 / (1 - shares**2))  # closer together at small values
         for low, high in sorted(self._ranges):
             if not is_unitless and low < value < high:
-                yield partial(np.interp, xp=[0, 1], fp=[low, high])
+                yield _between(low, high)
             elif is_unitless and 0 < high and np.log(high) - 5 < value < np.log(high):
-                yield partial(np.interp, xp=[0, 1], fp=[np.log(high) - 5, np.log(high)])
-
-    def _peaks(self, summit: Summit, coordinate: int, values: np.ndarray, others_move: int) -> np.ndarray:
-        """The best first. If the ``others_move``, a point is credited with what a Newton step in them would gain."""
-        points = np.tile(summit.position, (len(values), 1))
-        points[:, coordinate] = values
-        heights, gradients = self._terrain.heights(points)
-        self.scanning += len(points)
-        if others_move:
-            is_linear = self._space.free & ~self._space.landscape.record.is_unitless
-            is_linear[coordinate] = False
-            heights = heights + 0.5 * np.nan_to_num(np.square(gradients * summit.scale)[:, is_linear].sum(axis=1))
-        around = np.pad(heights, 1, constant_values=-np.inf)
-        peaks = np.flatnonzero((heights > around[:-2]) & (heights > around[2:]))
-        return points[peaks[np.argsort(-heights[peaks])]]
+                yield _between(np.log(high) - 5, np.log(high))
 
     @cached_property
     def _ranges(self) -> set[tuple[float, float]]:
         """Of the covariates."""
         graph = self._space.plan.joint.graph
-        arrays = [
-            graph.space.slots.image[v.slots]
-            for v in graph.variables
-            if v.in_data and v.size and v.roles[0] == Role.CONSTANT
-        ]
-        return {(float(np.nanmin(values)), float(np.nanmax(values))) for values in arrays if len(values) > 2}
+        arrays = [one for one in graph.variables if one.in_data and one.size > 2 and one.roles[0] == Role.CONSTANT]
+        values = [graph.space.slots.image[one.slots] for one in arrays]
+        return {(float(np.nanmin(one)), float(np.nanmax(one))) for one in values}
 
     def scattered(self, best: Component, count: int) -> np.ndarray:
         """Some or all of the leading coordinates near 0, at any order of magnitude, or at the data's own values."""

@@ -25,7 +25,7 @@ _MOST_ROUNDS = 6
 _LONG_CLIMB, _SHORT_CLIMB = 1500, 250
 _NEGLIGIBLE = math.log(1000)  # in log mass
 _TAIL = np.array([6, 12, 20])  # sds, at which a normal log density has fallen by 18, 72 and 200
-_PRECISE = 0.25  # a tolerance of heights
+_PRECISE = 0.25  # a tolerance of heights, which climbs have up to some hundred dimensions
 _DOUBT = 15.0  # how far the mass from the scales alone can be below the truth
 
 
@@ -42,8 +42,9 @@ class Search:
 
     @property
     def is_precise(self) -> bool:
-        """Whether climbs end near enough to the top for masses to be compared: up to some hundred dimensions."""
-        return self._terrain.tolerance < _PRECISE
+        """Whether masses can be compared: climbs must end near the top, and hold no spread where it happened to be."""
+        held = np.count_nonzero(~self.space.free) - len(self.space.keys)
+        return self._terrain.tolerance < _PRECISE and not held
 
     def has_mass(self, component: Component) -> bool:
         """Enough for a chain to stay there. If that is far from clear, it stays."""
@@ -88,8 +89,10 @@ class Search:
         is_loose = self.components and not (self.space.is_smooth and summit.arrived)
         return self._add(summit, self.best.mode if is_loose else None) if math.isfinite(summit.height) else None
 
-    def _is_like(self, summit: Summit, component: Component) -> bool:
-        return self._terrain.rough_mass(summit) < self._terrain.rough_mass(component.summit) + 1
+    def _is_like(self, summit: Summit, known: Component) -> bool:
+        """A wide component can cover a higher peak. Heights compare only if no effects have been rescaled anew."""
+        is_as_low = bool(self.space.effects) or summit.height < known.summit.height + 2
+        return is_as_low and self._terrain.rough_mass(summit) < self._terrain.rough_mass(known.summit) + 1
 
     def improve(self) -> None:
         """A far better place makes the candidates so far obsolete, and earns new ones."""
@@ -171,7 +174,7 @@ class Search:
             if not self._terrain.rough_mass(summit) > self._terrain.rough_mass(self.best.summit) - _DOUBT:
                 return None
         known = self._known(summit.position)
-        if not (summit.arrived or is_higher) or (known and not (known is base and is_higher)):
+        if not (summit.arrived or is_higher) or (known and self._is_like(summit, known)):
             return known
         between = base.summit.position + np.outer([0.25, 0.5, 0.75], gaps)
         between[:, self.space.keys] = np.rint(between[:, self.space.keys])
@@ -196,7 +199,7 @@ class Search:
         found = fit_component(self._terrain, summit)
         if not math.isfinite(found.log_mass):
             return None
-        if known and known in self.components:
+        if known and known in self.components and found.covers(self.space, known.summit.position):
             self.components.remove(known)
             mode = known.mode
         if mode is None and (originals := [one for one in self.components if self._mirrors(one, found)]):

@@ -111,10 +111,14 @@ class Terrain:
             steepness = np.nan_to_num(abs(self.heights(position[None])[1][0, waiting]), nan=np.inf)
             if steepness.max() < _CLIFF:
                 break
-            rungs = np.tile(position, (1 + 2 * len(LADDER), 1))
-            rungs[1:, waiting[steepness.argmax()]] += np.outer(LADDER, [-1, 1]).ravel()
-            found = self.heights(rungs)[0]
-            slack = 10 if found.max() > -_CLIFF else 1e-3 * abs(found.max())
-            position = rungs[(found >= found.max() - slack).argmax()]  # the nearest: further on lies a plateau
+            rungs = np.tile(position, (2, 1 + len(LADDER), 1))
+            rungs[:, 1:, waiting[steepness.argmax()]] += np.outer([-1, 1], LADDER)
+            found = self.heights(rungs.reshape(-1, len(position)))[0].reshape(2, -1)
+            # Only as far as it clearly rises: further on lie plateaus, and the rounding errors of the model's formulas.
+            enough = np.where(found < -_CLIFF, -1e-3 * found, 10)[:, :-1]
+            rises = np.isneginf(found[:, :-1]) | (np.diff(found) > enough)
+            ends = np.pad(rises, [(0, 0), (0, 1)]).argmin(axis=1)
+            if np.isfinite((reached := found[[0, 1], ends]).max()):
+                position = rungs[reached.argmax(), ends[reached.argmax()]]
             waiting = np.delete(waiting, steepness.argmax())
         return position
