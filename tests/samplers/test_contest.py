@@ -93,6 +93,7 @@ def test_an_interrupted_challenge_leaves_the_tuned_incumbent(case, monkeypatch):
         patch.setattr(Chains, "run_window", interrupted)
         model.adapt(500)
     monkeypatch.setattr(contest, "OFFERS", [])
+    monkeypatch.setattr("pyjags_lite.engine.dispersal.connect", lambda *_: False)  # which the interruption came before
     unchallenged.adapt(500)
     np.testing.assert_array_equal(draws(model), draws(unchallenged))
 

@@ -44,7 +44,7 @@ _LONGEST_STEP = 4.0  # in sds: further than this, a likelihood is seldom normal
 _NORMAL_SHAPE = 1e9  # beyond it, a normal density is nearer to a gamma or beta one than its own rounded formula is
 _MOST_SHAPE, _MOST_SPREADS = 1e13, 1e14  # for a prior that is not restated: summed over a group; from centre to zero
 _LEAST_PRECISION = 1e-22  # of the log of a gamma or beta effect: a shape whose square is less is lost in shape - 1
-_MEASURABLE = 1e-6  # the least share of an effect's precision that a difference of gradients can find
+_MEASURABLE, _MEASURABLE_PAST_BEND = 1e-6, 0.01  # the least share of an effect's precision that differences can find
 _MOST_GROUPS = 64  # each takes a pass over the graph, and a generated file can have thousands
 _LONGEST_EFFECT, _DRAWS_TO_TUNE = 4, 100
 
@@ -126,7 +126,7 @@ class Effects:
     log_density: Expr  # the log Jacobian, and the prior if it is restated
     restates: dict[Factor, np.ndarray]
     description: Statement  # fills in the watched slots and the coordinates
-    is_bell_shaped: bool  # its prior has the curvature of its precision, unlike a t or a double exponential
+    bend: Definition | None  # the curvature of a prior whose precision is no guide to that, as of a t
     resolved: Expr  # where updates of the model as written can run
 
 
@@ -350,6 +350,11 @@ def _effects(joint: Joint, prior: _Prior, view: View, weight: Expr) -> Effects:
     ]
     writes = zip((*watched, *coordinates), [*described, weight, *root.standardised(found, pull)], strict=True)
     own = prior.restated(*deviations) if prior.restated else ops.wall(prior.is_resolved())
+    bend = None
+    if prior.restated and not _is_bell_shaped(prior.nodes):
+        step = 1e-3 * root.spread[0]
+        below, here, above = (prior.restated(deviations[0] + sign * step) for sign in (-1, 0, 1))
+        bend = Definition(new(1)[0], (2 * here - below - above) / square(gain * step))
     return Effects(
         name=prior.nodes.variable.name,
         replaced=prior.slots,
@@ -361,7 +366,7 @@ def _effects(joint: Joint, prior: _Prior, view: View, weight: Expr) -> Effects:
         log_density=own - 0.5 * total(map(log, root.pivots)),
         restates=prior.factors if prior.restated else {},
         description=Statement(count, [Write(load(slots), value) for slots, value in writes]),
-        is_bell_shaped=_is_bell_shaped(prior.nodes),
+        bend=bend,
         resolved=prior.is_resolved(margin=1e4),
     )
 
@@ -382,16 +387,17 @@ def log_precisions(effects: Effects, watched: np.ndarray) -> np.ndarray:
 def measured_h(effects: Effects, values: np.ndarray, curvature: np.ndarray) -> np.ndarray | None:
     """From minus the Hessian in the coordinates, what all but the prior adds to the precision of x.
 
-    None where the spread is so small that this is lost in rounding, or in the prior's own departure from a normal.
+    None where the spread is so small that this is lost in the error of the differences.
     """
     _, _, precision, weight = _unpacked(effects, values[effects.watched.ravel()][None])
     precision = precision[:, :, 0].T
+    own = values[effects.bend.slots, None, None] if effects.bend else precision
     try:
         root = np.linalg.cholesky(precision + (weight * values[effects.h]).T)
-        sizes, axes = np.linalg.eigh(root @ (curvature.T + curvature.T.mT) / 2 @ root.mT - precision)
+        sizes, axes = np.linalg.eigh(root @ (curvature.T + curvature.T.mT) / 2 @ root.mT - own)
     except np.linalg.LinAlgError:
         return values[effects.h]
-    is_lost = abs(sizes).max(axis=1) < (_MEASURABLE if effects.is_bell_shaped else 1.1) * np.trace(precision.T)
+    is_lost = abs(sizes).max(axis=1) < (_MEASURABLE_PAST_BEND if effects.bend else _MEASURABLE) * np.trace(precision.T)
     h = np.nan_to_num((axes * np.maximum(sizes, 0)[:, None] @ axes.mT).T / weight, posinf=0, neginf=0)
     return None if is_lost.all() else np.where(is_lost, 0, h)
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from pyjags_lite.native.evaluate import Evaluation
 from pyjags_lite.native.memory import State
 from pyjags_lite.native.program import entry_point
 from pyjags_lite.native.records import Packed
@@ -109,8 +110,10 @@ class Surface:
 
         def measure(group: Effects, position: np.ndarray) -> np.ndarray | None:
             position = position.copy()
-            position[self._members(group)] += 0 if group.is_bell_shaped else 0.3  # off any kink at the centre
+            position[self._members(group)] += 0.3 if group.bend else 0  # off any kink at the centre
             self.position = position
+            if group.bend:
+                Evaluation([group.bend]).run(self._state)
             return measured_h(group, self._values, self._curvatures(position, steps, self._members(group)))
 
         with self._unchanged():
