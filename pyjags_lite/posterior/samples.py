@@ -169,7 +169,7 @@ class Samples:
         """
         examined = self._examined
         if self.survey and self.n_draws >= diagnostics.MIN_DRAWS:
-            modes = chains.modes(self.survey, self.statistics.mode if self.statistics else None)
+            modes = chains.modes(self.survey, self.statistics.mode if self.statistics else None, self.draws)
             examined = examined._replace(findings=(*modes, *examined.findings))
         return judge(self.summary(), self.monitors, self.draws, examined, ess, r_hat)
 

@@ -42,7 +42,8 @@ def test_a_chain_apart_is_named_with_its_log_density():
     assert (
         "Chain 3 is apart from chains 1, 2 and 4, with a near -5 against 5, at a log density of -3" in verdict.message
     )
-    assert "inits=model.state()[0]" in verdict.message
+    assert "Chain 3 may be stuck in a minor mode. But height is not mass" in verdict.message
+    assert "inits=model.state()[0] for chain 1 or model.state()[2] for chain 3" in verdict.message
 
 
 def test_chains_apart_at_one_height_suggest_modes():
@@ -112,8 +113,8 @@ def test_sampling_until_tries_only_a_few_rounds_for_a_mode(monkeypatch):
     assert not outcome and "never visited" in repr(outcome) and fit.iteration <= 25_000
 
 
-def recorded(survey=None, **statistics):
-    drawn = Samples.from_arrays({"a": noise()})
+def recorded(survey=None, a=None, **statistics):
+    drawn = Samples.from_arrays({"a": noise() if a is None else a})
     found = Statistics.of(**{"mode": np.zeros(SHAPE)} | statistics)
     return Samples(drawn.draws, drawn.monitors, drawn.iterations, statistics=found, survey=survey)
 
@@ -140,6 +141,13 @@ def test_modes(mode, converged, phrase, tmp_path):
         verdict = copy.convergence()
         assert copy.survey == TWO_MODES and bool(verdict) == converged
         assert causes(verdict) == ["modes"] and phrase in verdict.message
+
+
+def test_modes_need_a_valley_between_them():
+    assert not recorded(TWO_MODES, noise(), mode=noise() < -0.5).convergence().findings
+    mode = visits(0.3, 0.3, 0.3, 0.3)
+    for a in noise(seed=3) - 5 * mode, np.exp(3 * noise(seed=3) - 20 * mode):
+        assert causes(recorded(TWO_MODES, a, mode=mode).convergence()) == ["modes"]
 
 
 def test_a_slight_mode_is_not_mentioned_but_a_symmetry_is():

@@ -8,6 +8,7 @@ from pyjags_lite import jags_model
 
 NORMAL, BY_SD = "y[i] ~ dnorm(mu, tau)", "y[i] ~ dnorm(mu, 1 / s^2)"
 GROUPED = NOISE + 3 * EFFECTS[GROUP]
+DAYS, SHAPE = 900 * np.random.default_rng(1).weibull(2, 30), "k ~ dgamma(1, 0.001)"
 
 
 def effects(centre):
@@ -90,12 +91,32 @@ SOUND = {
     "a firm prior that is right": (f"mu ~ dnorm(0, 100)  {TAU}", NORMAL, 0.1 + NOISE),
     "uncentred": (f"a ~ dnorm(0, 1e-6)  b ~ {VAGUE}", "y[i] ~ dnorm(a + b * (2000 + 10 * x[i]), 1)", NOISE),
     "weak data": ("a ~ dnorm(0, 1)  b ~ dnorm(0, 1)", "y[i] ~ dnorm(a + b, 1)", [1]),
+    "a tiny rate": (f"{SHAPE}  r ~ dgamma(0.001, 0.001)", "y[i] ~ dweib(k, r)", DAYS),
+    "tiny rates with flat priors": (
+        f"{SHAPE}  for (j in 1:2) {{ r[j] ~ dunif(0, 1) }}",
+        "y[i] ~ dweib(k, r[1 + (i > 15)])",
+        DAYS,
+    ),
 }
 
 
 @pytest.mark.parametrize("name", SOUND)
 def test_a_sound_fit_gets_no_remark(name):
     assert model(*SOUND[name]).sample(n_iter=2000).convergence().message.startswith("Converged: ")
+
+
+@pytest.mark.parametrize("prior", ["l ~ dnorm(-40, 0.01)  s <- exp(l)", "s ~ dgamma(0.01, 0.01)"])
+def test_effects_that_round_to_their_mean_are_no_conflict(prior):
+    fit = model(f"m ~ {VAGUE}  {prior}  {effects('m')}", "y[i] ~ dnorm(u[g[i]], 1)", 5 + NOISE)
+    assert "conflict" not in causes(fit.sample().convergence())
+
+
+@pytest.mark.parametrize(("mean", "expected"), [("a", []), ("a + b", ["unidentified"])])
+def test_two_modes_are_no_ridge_but_may_each_hold_one(mean, expected):
+    priors = "a ~ dnorm(0, 0.01)  b ~ dnorm(0, 0.01)  c ~ dnorm(0.5, 0.1)  d ~ dnorm(0, 0.1)"
+    row = f"y[i] ~ dnorm(ifelse(i <= 10, {mean}, ifelse(i <= 20, c * c, c * d)), 1)"
+    verdict = model(priors, row, 9 + NOISE).sample(n_iter=2000).convergence()
+    assert causes(verdict) == ["modes", *expected] and "c and d" not in verdict.message
 
 
 @pytest.mark.parametrize("samplers", ["auto", "gibbs"])

@@ -7,11 +7,11 @@ import numpy as np
 
 from pyjags_lite.posterior import diagnostics
 from pyjags_lite.posterior.sampling import Survey
-from pyjags_lite.posterior.verdict.findings import Cause, Finding, as_series, together
+from pyjags_lite.posterior.verdict.findings import Cause, Finding, as_series, evenly, together
 
 FAR_APART = 1.1  # above this R-hat, more iterations alone seldom help
 _AGREE = 1.05
-_MOST_SCALARS = 8
+_MOST_SCALARS, _MOST_COLUMNS, _MOST_DRAWS = 8, 200, 2000
 _MODE_THAT_MATTERS = 0.02
 _CHOOSE_A_MODE = "The posterior may have several modes: choose one by a constraint or a firmer prior."
 
@@ -85,20 +85,23 @@ def chain_apart(name: str, draws: np.ndarray, log_density: np.ndarray | None) ->
         text += f", at a log density of {own:.1f} against {others:.1f}"
         lower, higher = (few, rest) if own < others else (rest, few)
         if abs(own - others) > 3 + heights[higher].std():
+            # The likelihood is no safer guide: it too is highest where latent values have collapsed on to the data.
             cure = (
-                f"The fit is far worse in {_chains(lower)}, which may be stuck. Start again from the better place, "
-                f"with inits=model.state()[{higher.min()}]."
+                f"{_chains(lower).capitalize()} may be stuck in a minor mode. But height is not mass: the density is "
+                "also high where a spread or latent values have collapsed. Compare the groups' values, and start again "
+                f"from the more plausible, with inits=model.state()[{higher.min()}] for chain {higher.min() + 1} or "
+                f"model.state()[{lower.min()}] for chain {lower.min() + 1}."
             )
     return Finding(Cause.CHAIN_APART, f"{text}. {cure}", True) if cure else None
 
 
-def modes(survey: Survey, visited: np.ndarray | None) -> Iterator[Finding]:
-    """``visited`` (chain, draw) has places in the survey's modes."""
+def modes(survey: Survey, visited: np.ndarray | None, draws: np.ndarray) -> Iterator[Finding]:
+    """``visited`` (chain, draw) has places in the survey's modes. ``draws`` are those of the monitored columns."""
     weighty = {place: mode for place, mode in enumerate(survey.modes) if mode.share >= _MODE_THAT_MATTERS}
     if visited is not None and len(survey.modes) > 1:
         faults = [fault for place in weighty if (fault := _visits(survey, place, visited == place))]
         yield from sorted(faults, key=lambda fault: "never" not in fault.text)[:1]
-        if not faults and len(weighty) > 1:
+        if not faults and len(weighty) > 1 and not _is_one_hill(draws, visited, list(weighty)):
             places = [
                 f"{np.mean(visited == place):.0%} of the draws at {mode.where}" for place, mode in weighty.items()
             ]
@@ -110,6 +113,29 @@ def modes(survey: Survey, visited: np.ndarray | None) -> Iterator[Finding]:
             f"The values of {survey.symmetry} can be exchanged or mirrored with no change of density. The chains keep "
             "to one labelling, which is arbitrary and needs no mixing.",
         )
+
+
+def _is_one_hill(draws: np.ndarray, visited: np.ndarray, places: list[int]) -> bool:
+    """Whether the modes lie apart in some columns, but with no valley between them, as on one curved ridge."""
+    chosen = evenly(draws.shape[1], _MOST_DRAWS)
+    labels, is_apart = visited[:, chosen], False
+    places = [place for place in places if (labels == place).any()]
+    for column in as_series(draws[:, chosen, :_MOST_COLUMNS]):
+        for x in [column, np.log(column)] if (column > 0).all() else [column]:
+            centres = sorted(np.median(x[labels == place]) for place in places)
+            for low, high in itertools.pairwise(centres if np.isfinite(x).all() else ()):
+                if high - low > x.std() / 2:
+                    if _has_valley(x, low, high):
+                        return False
+                    is_apart = True
+    return is_apart
+
+
+def _has_valley(x: np.ndarray, low: float, high: float) -> bool:
+    """Whether a bin from low to high holds fewer draws than one on each side of it, beyond chance."""
+    counts = np.histogram((x - low) / (high - low), 7, (-0.375, 1.375))[0]
+    banks = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
+    return bool((banks - counts > 3 * np.sqrt(banks + counts)).any())
 
 
 def _visits(survey: Survey, place: int, inside: np.ndarray) -> Finding | None:

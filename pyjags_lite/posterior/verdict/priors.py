@@ -14,6 +14,7 @@ type Height = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of points, each 
 _PILED = 0.17  # the 5% point of the distance to a bound, over its median: a normal 1.3 sd from the bound has this
 _SLIVER = 0.16  # about the prior mass between the bound and the median
 _CONFLICT, _SUSPECT = 6.0, 0.7  # in log density; under a right prior the loss is half a chi-square on one degree
+_ROUNDING = 1e-14  # relative: some tens of the steps between doubles
 _TRIALS, _MOST_STEPS, _GROWTH = 5, 24, 3.0
 _MOST_TOLD, _MOST_SUSPECTS, _MOST_OTHERS, _MOST_EFFECTS = 3, 5, 8, 4
 
@@ -100,6 +101,18 @@ def _ascend(height: Height, starts: np.ndarray, lines: np.ndarray) -> _Peaks:
     return _Peaks(points.reshape(len(lines), *starts.shape), gains.reshape(len(lines), -1))
 
 
+def _ascend_without(anatomy: Anatomy, freed: np.ndarray, starts: np.ndarray, lines: np.ndarray) -> _Peaks:
+    """Climb the density that lacks the prior of each line's freed column. A peak made by rounding gains nothing.
+
+    Effects with a vanishing spread round to their mean, and their density then rises for ever as the spread shrinks.
+    """
+    peaks = _ascend(lambda at, line: anatomy.split(at, freed[line])[1], starts, lines)
+    tops, columns = peaks.points.reshape(-1, starts.shape[1]), np.repeat(freed, len(starts))
+    shaken = tops * (1 + _ROUNDING * np.sin(np.arange(starts.shape[1])) * anatomy.continuous)
+    is_firm = (abs(anatomy.split(shaken, columns)[1] - anatomy.split(tops, columns)[1]) < 1).reshape(peaks.gains.shape)
+    return _Peaks(np.where(is_firm[:, :, None], peaks.points, starts), peaks.gains * is_firm)
+
+
 def _tail_losses(anatomy: Anatomy, columns: np.ndarray, trials: np.ndarray, lines: np.ndarray) -> np.ndarray:
     """How far each prior lies below its peak, if it is steep enough there to shift the draws."""
     peaks = _ascend(lambda at, line: anatomy.split(at, columns[line])[0], trials, lines)
@@ -134,7 +147,7 @@ def conflicts(
     places, shifted = _offsets(anatomy, columns, axes)
     places = np.concatenate([np.arange(len(columns)), places])
     freed = columns[places]  # for each line, the column whose prior is left out
-    peaks = _ascend(lambda at, line: anatomy.split(at, freed[line])[1], trials, np.vstack([axes, shifted]))
+    peaks = _ascend_without(anatomy, freed, trials, np.vstack([axes, shifted]))
     losses = (np.median(peaks.gains, axis=1) + _tail_losses(anatomy, columns, trials, axes)[places]) * ~np.isin(
         freed, list(told)
     )
@@ -161,8 +174,5 @@ def conflicts(
 
 def _relief(anatomy: Anatomy, freed: int, before: np.ndarray, after: np.ndarray, lines: np.ndarray) -> float:
     """The most that one other node gains from a move of the freed column, as a spread does by shrinking."""
-
-    def height(at: np.ndarray, _: np.ndarray) -> np.ndarray:
-        return anatomy.split(at, np.full(len(at), freed))[1]
-
-    return np.median(_ascend(height, after, lines).gains - _ascend(height, before, lines).gains, axis=1).max()
+    old, new = (_ascend_without(anatomy, np.full(len(lines), freed), at, lines).gains for at in (before, after))
+    return np.median(new - old, axis=1).max()

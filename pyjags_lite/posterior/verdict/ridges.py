@@ -10,11 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pyjags_lite.posterior.fit import Anatomy
+from pyjags_lite.posterior.verdict.findings import evenly
 from pyjags_lite.posterior.verdict.priors import Edges
 
 _TIED, _TIGHT = 0.2, 0.04  # the share of a variance that the others leave unexplained
 _PRIOR_DECIDES, _PRIOR_DECIDES_IF_TIGHT = 0.85, 0.5  # its share of the information
 _QUANTILES = 16
+_END, _FALL = 0.03, 0.6  # the share of the draws at each end of a ridge, and how much lower their log prior must be
+_MOST_CUTS = 3
 
 
 def _number(weight: float) -> str:
@@ -55,6 +58,8 @@ class Ridge(NamedTuple):
     combination: str  # one that the data fix
     looseness: float  # of the tie, counted against any view but the plainest
     is_crossed: bool  # by the chains; otherwise they still drift along it
+    members: np.ndarray  # places, among the columns examined, of all that have to do with it
+    position: np.ndarray  # of each draw along it
 
 
 def _prior_shares(anatomy: Anatomy, columns: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -129,11 +134,33 @@ def _in_view(
         if is_ridge:
             weights = np.linalg.eigh(block)[1][:, 0] / spreads[chosen]
             written = view.written([anatomy.name(column) for column in columns[chosen]], weights / weights[0])
-            yield Ridge(columns[moving], written, looseness * (1 if view is _VIEWS[0] else 1.5), crossed)
+            looseness *= 1 if view is _VIEWS[0] else 1.5
+            yield Ridge(columns[moving], written, looseness, crossed, members, seen @ (roots * direction))
+
+
+def _larger_cluster(position: np.ndarray) -> np.ndarray | None:
+    """Marks the draws on the fuller side of a gap, if there is one. The cut is that of least variance (Otsu 1979)."""
+    ordered, below = np.sort(position - position.mean()), np.arange(1, len(position))
+    cut = 1 + int(np.argmax(ordered.cumsum()[:-1] ** 2 / (below * below[::-1])))
+    low, high = ordered[:cut], ordered[cut:]
+    if np.quantile(high, 0.02) - np.quantile(low, 0.98) < (low.std() + high.std()) / 2:
+        return None
+    return (position - position.mean() < high[0]) == (len(low) > len(high))
+
+
+def _priors_end(anatomy: Anatomy, columns: np.ndarray, points: np.ndarray, position: np.ndarray) -> bool:
+    """Whether the priors fall off at both ends of a ridge. In the coordinates, a flat one does so at its bounds."""
+    order, count = position.argsort(), max(5, int(_END * len(position)))
+    parts = order[:count], order[len(order) // 4 : -len(order) // 4], order[-count:]
+    first, middle, last = (
+        anatomy.split(np.repeat(some, len(columns), axis=0), np.tile(columns, len(some)))[0].sum() / len(some)
+        for some in (points[part[evenly(len(part), 2 * _QUANTILES)]] for part in parts)
+    )
+    return bool(middle - max(first, last) > _FALL)
 
 
 def find_ridges(
-    anatomy: Anatomy, columns: np.ndarray, points: np.ndarray, values: np.ndarray, drifting: np.ndarray
+    anatomy: Anatomy, columns: np.ndarray, points: np.ndarray, values: np.ndarray, drifting: np.ndarray, cuts: int = 0
 ) -> list[Ridge]:
     """Among ``columns``, which have fixed priors. Chains drift in some, so their spread there says nothing."""
     # A bound that the draws reach ends one side of a ridge, however flat the prior is.
@@ -143,6 +170,14 @@ def find_ridges(
     ]
     ridges: list[Ridge] = []
     for ridge in sorted(found, key=lambda ridge: ridge.looseness):
-        if not any(np.isin(ridge.columns, tighter.columns).any() for tighter in ridges):
+        if any(np.isin(ridge.columns, tighter.columns).any() for tighter in ridges):
+            continue
+        if not ridge.is_crossed:
+            ridges.append(ridge)
+        elif (kept := _larger_cluster(ridge.position)) is not None:
+            # Any two modes lie on a line. A ridge must show within one.
+            if cuts < _MOST_CUTS and kept.sum() >= 5 * len(columns):
+                return find_ridges(anatomy, columns, points[kept], values[kept], drifting, cuts + 1)
+        elif _priors_end(anatomy, columns[ridge.members], points, ridge.position):
             ridges.append(ridge)
     return ridges
