@@ -135,7 +135,7 @@ def visits(*shares):
     ],
 )
 def test_modes(mode, converged, phrase, tmp_path):
-    samples = recorded(TWO_MODES, mode=mode)
+    samples = recorded(TWO_MODES, noise() - 5 * visits(0.3, 0.3, 0.3, 0.3), mode=mode)
     samples.save(tmp_path / "draws")
     for copy in samples, load_samples(tmp_path / "draws"), pickle.loads(pickle.dumps(samples)):
         verdict = copy.convergence()
@@ -144,8 +144,9 @@ def test_modes(mode, converged, phrase, tmp_path):
 
 
 def test_modes_need_a_valley_between_them():
-    assert not recorded(TWO_MODES, noise(), mode=noise() < -0.5).convergence().findings
     mode = visits(0.3, 0.3, 0.3, 0.3)
+    for a in noise(), noise() - mode, np.ones(SHAPE):
+        assert not recorded(TWO_MODES, a, mode=mode).convergence().findings
     for a in noise(seed=3) - 5 * mode, np.exp(3 * noise(seed=3) - 20 * mode):
         assert causes(recorded(TWO_MODES, a, mode=mode).convergence()) == ["modes"]
 

@@ -12,7 +12,7 @@ from pyjags_lite.posterior.verdict.findings import Cause, Finding, as_series, ev
 FAR_APART = 1.1  # above this R-hat, more iterations alone seldom help
 _AGREE = 1.05
 _MOST_SCALARS, _MOST_COLUMNS, _MOST_DRAWS = 8, 200, 2000
-_MODE_THAT_MATTERS = 0.02
+_MODE_THAT_MATTERS, _BINS = 0.02, 10
 _CHOOSE_A_MODE = "The posterior may have several modes: choose one by a constraint or a firmer prior."
 
 
@@ -101,7 +101,7 @@ def modes(survey: Survey, visited: np.ndarray | None, draws: np.ndarray) -> Iter
     if visited is not None and len(survey.modes) > 1:
         faults = [fault for place in weighty if (fault := _visits(survey, place, visited == place))]
         yield from sorted(faults, key=lambda fault: "never" not in fault.text)[:1]
-        if not faults and len(weighty) > 1 and not _is_one_hill(draws, visited, list(weighty)):
+        if not faults and len(weighty) > 1 and not _is_one_hill(draws):
             places = [
                 f"{np.mean(visited == place):.0%} of the draws at {mode.where}" for place, mode in weighty.items()
             ]
@@ -115,25 +115,20 @@ def modes(survey: Survey, visited: np.ndarray | None, draws: np.ndarray) -> Iter
         )
 
 
-def _is_one_hill(draws: np.ndarray, visited: np.ndarray, places: list[int]) -> bool:
-    """Whether the modes lie apart in some columns, but with no valley between them, as on one curved ridge."""
-    chosen = evenly(draws.shape[1], _MOST_DRAWS)
-    labels, is_apart = visited[:, chosen], False
-    places = [place for place in places if (labels == place).any()]
-    for column in as_series(draws[:, chosen, :_MOST_COLUMNS]):
-        for x in [column, np.log(column)] if (column > 0).all() else [column]:
-            centres = sorted(np.median(x[labels == place]) for place in places)
-            for low, high in itertools.pairwise(centres if np.isfinite(x).all() else ()):
-                if high - low > x.std() / 2:
-                    if _has_valley(x, low, high):
-                        return False
-                    is_apart = True
-    return is_apart
+def _is_one_hill(draws: np.ndarray) -> bool:
+    """Whether no column has a valley. A search can take places on one curved ridge for modes."""
+    if draws.shape[2] > _MOST_COLUMNS:
+        return False
+    columns = [x.ravel() for x in as_series(draws[:, evenly(draws.shape[1], _MOST_DRAWS)]) if np.isfinite(x).all()]
+    logs = [np.log(x) for x in columns if x.min() > 0]
+    # A slight mode lies in a tail, but a long tail would crowd two near modes into one bin.
+    return not any(_has_valley(x, tail) for x in [*columns, *logs] for tail in (0.005, 0.1))
 
 
-def _has_valley(x: np.ndarray, low: float, high: float) -> bool:
-    """Whether a bin from low to high holds fewer draws than one on each side of it, beyond chance."""
-    counts = np.histogram((x - low) / (high - low), 7, (-0.375, 1.375))[0]
+def _has_valley(x: np.ndarray, tail: float) -> bool:
+    """Whether some bin between the tails holds fewer draws than one on each side of it, beyond chance."""
+    low, high = np.quantile(x, [tail, 1 - tail])
+    counts = np.histogram(x, np.linspace(low, high, _BINS + 1))[0]
     banks = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
     return bool((banks - counts > 3 * np.sqrt(banks + counts)).any())
 
