@@ -39,7 +39,7 @@ def disperse(chains: Chains) -> Search | None:
         given = own[chain] if states[chain].values[HAS_INITS] else None
         stays = given if given and search.has_mass(given) else None
         _start_in(space, stays or search.components[dealt], states[chain])
-        is_far_worse = given and not stays and given.log_mass < best.log_mass - _FAR_WORSE
+        is_far_worse = given and not stays and given.log_mass < best.log_mass - _FAR_WORSE - len(space.free) / 2
         if given and is_far_worse and given.summit.is_level and not best.covers(space, given.summit.position, 6):
             lost[str(chain + 1)] = given
     # Where some node has no gradient, a climb says too little of where a chain would have gone.

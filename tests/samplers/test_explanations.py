@@ -25,5 +25,5 @@ def test_why_discrete_nodes_are_not_summed_out():
 
 def test_the_findings_of_the_warm_up_survive_saving():
     model = fit("a ~ dnorm(0, 1)  b ~ dgamma(3, 2)  y ~ dunif(a, a + b)", {"y": 0.3}, "auto")
-    assert "Gibbs updates run beside" in reasons(model, "warm-up")[""]
+    assert model.samplers(explain=True).reason.str.contains("Gibbs updates run beside").any()
     assert pickle.loads(pickle.dumps(model)).samplers(explain=True).equals(model.samplers(explain=True))

@@ -39,7 +39,7 @@ from pyjags_lite.samplers.summed import Summed
 from pyjags_lite.symbolic import INF, Expr, Facts, as_expr, literal, load, ops, take, total
 from pyjags_lite.symbolic.ops import log, square
 
-_DAMPINGS, _CLEARLY = (1, 0.5, 0.15, 0.02), 0.01  # each must beat the one before by this score for an effect
+_DAMPINGS = (0.02, 0.15, 0.5, 1)
 _LONGEST_STEP = 4.0  # in sds: further than this, a likelihood is seldom normal
 _NORMAL_SHAPE = 1e9  # beyond it, a normal density is nearer to a gamma or beta one than its own rounded formula is
 _MOST_SHAPE, _MOST_SPREADS = 1e13, 1e14  # for a prior that is not restated: summed over a group; from centre to zero
@@ -406,13 +406,13 @@ def _to_conditional_mean(
     some: tuple[np.ndarray, ...], slopes: np.ndarray, old: np.ndarray, h: np.ndarray
 ) -> np.ndarray:
     """Newton's step from each draw of x. It averages zero, and cancels most of the draws' noise."""
-    _, _, precision, weight = some
+    (_, _, precision, weight), slopes = some, slopes.swapaxes(0, 1)
     before, root = (_Root(precision, weight * part[:, :, None], np.sqrt) for part in (old, h))
     in_x = [slope / before.spread[i] + _dot(before.below[i], slopes[:i]) for i, slope in enumerate(slopes)]
     return np.nan_to_num(root.solve_transposed(np.clip(root.solve(in_x), -_LONGEST_STEP, _LONGEST_STEP)))
 
 
-def _fit(some: tuple[np.ndarray, ...], steps: np.ndarray, h: np.ndarray) -> tuple[float, np.ndarray]:
+def _fit(some: tuple[np.ndarray, ...], steps: np.ndarray | float, h: np.ndarray) -> tuple[float, np.ndarray]:
     """The b that centres the coordinates, and how well a constant normal law then describes them."""
     deviation, centre, precision, weight = some
     root, push = _Root(precision, weight * h[:, :, None], np.sqrt), _push(centre, weight, h)
@@ -428,25 +428,30 @@ def _push(centre: np.ndarray, weight: np.ndarray, h: np.ndarray) -> np.ndarray:
 
 
 def retune(
-    effects: Effects, values: np.ndarray, watched: np.ndarray, slopes: np.ndarray, h: np.ndarray | None, search: bool
+    effects: Effects,
+    values: np.ndarray,
+    watched: np.ndarray,
+    h: np.ndarray | None,
+    slopes: np.ndarray | None,
+    search: bool,
 ) -> np.ndarray:
-    """Choose h and b from draws of the watched slots and their gradients, and return the draws' new coordinates.
+    """Choose h and b from draws of the watched slots, and return those draws' new coordinates.
 
-    The measured h overstates what is known of effects that can trade off against one another, so it is scaled by
-    whichever factor makes the new coordinates most nearly independent of the precision.
+    The measured h overstates what is known of effects that can trade off against one another, so a ``search`` scales
+    it by whichever factor makes the new coordinates most nearly independent of the precision. Where few draws show
+    what the data say, the ``slopes`` at them are used as well. With no h, the draws show nothing.
     """
     every = 1 + len(watched) // _DRAWS_TO_TUNE
     best, some = -np.inf, _unpacked(effects, watched[::every])
     with np.errstate(all="ignore"):
-        if h is not None:  # or else the data have no hold on these draws, which then say nothing of h and b
-            steps = _to_conditional_mean(some, slopes[::every].swapaxes(0, 1), values[effects.h], h)
+        if h is not None:
+            steps = 0.0 if slopes is None else _to_conditional_mean(some, slopes[::every], values[effects.h], h)
             for damping in _DAMPINGS if search else (1,):
                 with suppress(np.linalg.LinAlgError):
                     score, b = _fit(some, steps, damping * h)
-                    if score > best + _CLEARLY * b.size and np.isfinite(b).all():
+                    if score > best and np.isfinite(b).all():
                         best, values[effects.h], values[effects.b] = score, damping * h, b
         deviation, centre, precision, weight = _unpacked(effects, watched)
         root = _Root(precision, weight * values[effects.h][:, :, None], np.sqrt)
-        return np.hstack(
-            root.standardised(deviation, weight * values[effects.b][:, None] - _push(centre, weight, values[effects.h]))
-        )
+        pull = weight * values[effects.b][:, None] - _push(centre, weight, values[effects.h])
+        return np.hstack(root.standardised(deviation, pull))

@@ -116,15 +116,15 @@ class Surface:
                 Evaluation([group.bend]).run(self._state)
             return measured_h(group, self._values, self._curvatures(position, steps, self._members(group)))
 
+        # Where a spread may vanish, the data have a hold only on the widest draws.
+        logs = [log_precisions(group, part) for group, part in zip(self._effects, parts, strict=True)]
+        widest = [positions[one.argmin()].copy() if np.ptp(one) > _VANISHING else None for one in logs]
         with self._unchanged():
-            found = []
-            for group, part in zip(self._effects, parts, strict=True):
-                # Where a spread may vanish, the prior's curvature hides the data's at all but the widest draws.
-                logs = log_precisions(group, part)
-                found.append(measure(group, positions[logs.argmin()] if np.ptp(logs) > _VANISHING else centre))
-        for group, h, part in zip(self._effects, found, parts, strict=True):
+            found = [measure(g, centre if at is None else at) for g, at in zip(self._effects, widest, strict=True)]
+        for group, part, h, at in zip(self._effects, parts, found, widest, strict=True):
             members = self._members(group)
-            positions[:, members.ravel()] = retune(group, self._values, part, slopes[:, members], h, search)
+            own = slopes[:, members] if at is not None or len(positions) == 1 else None
+            positions[:, members.ravel()] = retune(group, self._values, part, h, own, search and at is None)
         return positions
 
     def fit_effects(self) -> None:
