@@ -123,5 +123,5 @@ def _start_in(space: SearchSpace, component: Component, state: State) -> None:
         is_typical = terrain.heights(draws)[0] > component.summit.height - 10 - draws.shape[1]
         terrain.position = draws[is_typical.argmax() if is_typical.any() else -1]
         terrain.redraw()
-    if paths and paths.moves and component.summit.arrived and not paths.held.any():
+    if paths and paths.moves and component.summit.is_level and not paths.held.any():
         paths.begin_with(state, component.summit.scale[-len(paths.held) :])

@@ -390,5 +390,5 @@ def test_noise_does_not_vanish_where_latent_nodes_can_fit_the_data_exactly(size)
     y, points = 1.5 * stats.norm.ppf(between(0, 1, size)), between(0, 3)
     code = f"s ~ dunif(0, 3)  for (i in 1:{size}) {{ v[i] ~ dnorm(0, 1)  y[i] ~ dnorm(v[i], pow(s, -2)) }}"
     weights = np.exp(normal(y[:, None], 0, np.hypot(1, points)).sum(axis=0))
-    draws = fit(code, {"y": y}, "auto", n_chains=4).sample("s", 10_000).column("s")
+    draws = fit(code, {"y": y}, "auto", n_chains=4).sample("s", 40_000).column("s")
     assert_same_law("s", draws, points, weights / weights.sum(), min_ess=400)

@@ -24,10 +24,11 @@ def schools(effects, expected=""):
 NORMAL = "for (j in 1:8) { th[j] ~ dnorm(mu, exp(-2 * ls)) }"
 PAIRS = """for (j in 1:4) { th[(2 * j - 1):(2 * j)] ~ dmnorm(c(mu, mu), P) }
     for (a in 1:2) { for (b in 1:2) { P[a, b] <- (a == b) * exp(-2 * ls) } }"""
+BOUNDED = "for (j in 1:8) { th[j] ~ dnorm(mu, exp(-2 * ls)) T(-500, ) }"  # too far to change the posterior
 LOGS = "for (j in 1:8) { e[j] ~ dlnorm(mu, exp(-2 * ls))  th[j] <- log(e[j]) }"
 
 
-@pytest.mark.parametrize("effects", [NORMAL, PAIRS, LOGS], ids=["normal", "multivariate", "log-normal"])
+@pytest.mark.parametrize("effects", [NORMAL, PAIRS, LOGS, BOUNDED], ids=["normal", "pairs", "log-normal", "bounded"])
 def test_a_vague_prior_on_a_log_sd(effects):
     schools(effects).check("auto")
 
@@ -67,4 +68,4 @@ def test_effects_whose_prior_has_a_kink():
 
     code = """ls ~ dnorm(0, 0.002)
         for (j in 1:8) { th[j] ~ ddexp(8, exp(-ls))  y[j] ~ dnorm(th[j], pow(se[j], -2)) }"""
-    Exact(code, {"y": Y, "se": SE}, {"ls": between(-130, 5, 540)}, log_density, quantiles=QUANTILES).check("auto")
+    Exact(code, {"y": Y, "se": SE}, {"ls": between(-130, 5, 540)}, log_density, n_iter=80_000).check("auto")

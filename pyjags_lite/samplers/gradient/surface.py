@@ -13,7 +13,8 @@ from pyjags_lite.samplers.gradient import target
 from pyjags_lite.samplers.gradient.ascent import Climber, Summit
 from pyjags_lite.samplers.gradient.landscape import Landscape
 from pyjags_lite.samplers.gradient.metric import Metric, diagonal
-from pyjags_lite.samplers.gradient.noncentring import Effects, log_precisions, measured_h, retune
+from pyjags_lite.samplers.gradient.noncentring import Effects
+from pyjags_lite.samplers.gradient.retuning import log_precisions, measured_h, retune
 from pyjags_lite.samplers.gradient.warping import FIELDS, Warp
 
 BUDGET = 4_000_000  # numbers that tuning may hold at a time
