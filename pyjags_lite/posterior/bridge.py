@@ -40,14 +40,15 @@ class _Normal:
         return -(standard**2 + math.log(2 * math.pi)).sum(axis=0) / 2 - np.log(self.factor.diagonal()).sum()
 
 
-def log_marginal_likelihood(fit: Fit, rng: np.random.Generator) -> MarginalLikelihood:
+def log_marginal_likelihood(fit: Fit, labels: np.ndarray, rng: np.random.Generator) -> MarginalLikelihood:
+    """``labels`` (chain, kept draw) are those of the modes."""
     observed = np.concatenate([values.ravel() for values in responses(fit, None).values()])
     observed = np.sort(observed[~np.isnan(observed)])
     draws = fit.unconstrained_draws()
     at_first_draw = fit.log_joint(draws[0, :1])  # a model that is refused is refused before any work
     if draws.shape[2] == 0:
         return MarginalLikelihood(float(at_first_draw[0]), 0.0, observed)
-    modes = Modes(fit, _enough(draws), rng)
+    modes = Modes(fit, _enough(draws), labels, rng)
     draws = _in_one_mode(_enough(modes.draws))
     n_chains, n_draws, dimension = draws.shape
 

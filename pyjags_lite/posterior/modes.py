@@ -33,9 +33,12 @@ class Bell(NamedTuple):
 
 
 class Modes:
-    """``draws`` are those in the visited mode, and ``log_joint`` is -Inf outside its part of the space."""
+    """``draws`` are those in the visited mode, and ``log_joint`` is -Inf outside its part of the space.
 
-    def __init__(self, fit: Fit, draws: np.ndarray, rng: np.random.Generator) -> None:
+    ``labels`` (chain, draw) tell the modes that the chains hop between. The commonest then counts as the visited one.
+    """
+
+    def __init__(self, fit: Fit, draws: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> None:
         self._fit, self._parameters, self._rng, self._evaluations = fit, fit.parameters(), rng, 0
         points = self._parameters.symmetric(draws.reshape(-1, draws.shape[2]))
         symmetries = find_symmetries(
@@ -45,14 +48,17 @@ class Modes:
         self.draws = draws = self._folded(draws.reshape(len(points), -1)).reshape(draws.shape)
         self._others: list[Bell] = []
         near = (np.abs(draws.mean(axis=1) - draws[0].mean(axis=0)) <= _APART * draws[0].std(axis=0)).all(axis=1)
-        self._visited = np.concatenate(draws[near])
+        every, labels = np.concatenate(draws[near]), np.concatenate(labels[near])
+        _, firsts, counts = np.unique(labels, return_index=True, return_counts=True)
+        self._visited = every[labels == labels[firsts[counts.argmax()]]]
         self._scale = self._visited.std(axis=0)
         if np.isfinite(draws).all() and self._scale.all():
-            self._search([chain[len(chain) // 2] for chain in draws[~near]], symmetries.inexact)
+            starts = [*np.delete(every[firsts], counts.argmax(), axis=0), *draws[~near, draws.shape[1] // 2]]
+            self._search(starts, symmetries.inexact)
         if self._others:
-            is_own = self._owners(self._visited) == 0
+            is_own = self._owners(every) == 0
             if self._owners(draws[~near].mean(axis=1)).all():  # the chains that are apart have modes of their own
-                self.draws = draws[near] if is_own.all() else self._visited[is_own][None]
+                self.draws = draws[near] if is_own.all() else every[is_own][None]
 
     def log_joint(self, points: np.ndarray) -> np.ndarray:
         return np.where(self._owners(points) == 0, self._density(points), -np.inf)
@@ -88,8 +94,8 @@ class Modes:
     def _search(self, starts: list[np.ndarray], moves: list[Move]) -> None:
         """Climb from the other chains, and from where each move takes a mode. A move that found one is tried again."""
         centre, lowest = self._visited.mean(axis=0), np.median(self._density(self._visited[::20])) - _NEGLIGIBLE
-        waiting = deque[tuple[np.ndarray, Move | None]]((start, None) for start in starts)
-        waiting += [(self._moved(centre[None], move)[0], move) for move in moves]
+        waiting = deque[tuple[np.ndarray, Move | None]]((self._moved(centre[None], move)[0], move) for move in moves)
+        waiting += [(start, None) for start in starts]  # last, so that a move gets the credit for what it can find
         fruitful: list[Move] = []
         self._evaluations = 0
         while waiting and self._evaluations < _EVALUATIONS_FOR_EACH_MODE * (1 + len(self._others)):

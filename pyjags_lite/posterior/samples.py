@@ -199,8 +199,11 @@ class Samples:
 
     def log_marginal_likelihood(self, seed: int | None = 0) -> bridge.MarginalLikelihood:
         """The log probability of the data under the model, by bridge sampling. The priors must be proper."""
+        fit = require(self.fit, "log_marginal_likelihood()")
+        labels = self.statistics.mode if self.statistics else np.zeros(self.draws.shape[:2], int)
+        kept = np.searchsorted(self.iterations, fit.iterations)
         with quietly():
-            return bridge.log_marginal_likelihood(require(self.fit, "log_marginal_likelihood()"), generator(seed))
+            return bridge.log_marginal_likelihood(fit, labels[:, kept], generator(seed))
 
     def predict(
         self, data: Any = None, response: str | None = None, expected: bool = False, seed: int | None = None
