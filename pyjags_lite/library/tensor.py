@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from pyjags_lite.library.workspace import Workspace
 from pyjags_lite.native.definitions import Routine
-from pyjags_lite.symbolic import Expr, Operand, as_expr, data, load, ops, take
+from pyjags_lite.symbolic import Expr, Operand, as_expr, data, load, ops, take, total
 from pyjags_lite.symbolic.expr import Primitive
 from pyjags_lite.symbolic.rules import Candidates
 
@@ -36,6 +37,30 @@ def describe_shape(shape: Shape) -> str:
 
 
 @dataclass(frozen=True, eq=False)
+class Choice:
+    """Which candidate each instance's stochastic subscripts choose."""
+
+    positions: tuple[Expr, ...]  # from 0, along each of the candidates' axes
+    candidates: Candidates
+
+    @cached_property
+    def offset(self) -> Expr:
+        """From the first candidate."""
+        return total(stride * p for p, stride in zip(self.positions, self.candidates.strides, strict=True))
+
+    def take(self, rows: np.ndarray) -> Choice:
+        return Choice(tuple(take(position, rows) for position in self.positions), self.candidates)
+
+    def packed(self) -> Choice:
+        """The same choice among candidates that lie side by side."""
+        extents = self.candidates.extents
+        return Choice(self.positions, Candidates(extents, tuple(math.prod(extents[:k]) for k in range(len(extents)))))
+
+    def pick(self, firsts: np.ndarray) -> Expr:
+        return ops.pick(data(firsts), self.offset, tag=self.candidates)
+
+
+@dataclass(frozen=True, eq=False)
 class Tensor:
     """An array for each of ``count`` instances.
 
@@ -49,7 +74,7 @@ class Tensor:
     shape: Shape
     count: int
     source: np.ndarray | None = None  # for each instance, which stored array it has
-    choice: tuple[Expr, Candidates] | None = None  # each instance's offset from the first candidate
+    choice: Choice | None = None
 
     @property
     def size(self) -> int:
@@ -69,8 +94,7 @@ class Tensor:
         expr = take(self.stored, rows.ravel())
         if self.choice is None:
             return expr
-        offset, candidates = self.choice
-        return ops.pick(data(expr.array), take(offset, np.tile(np.arange(self.count), self.size)), tag=candidates)
+        return self.choice.take(np.tile(np.arange(self.count), self.size)).pick(expr.array)
 
     def _sources(self) -> np.ndarray:
         return np.arange(self.count) if self.source is None else self.source
@@ -127,7 +151,7 @@ class Tensor:
         return self.select(element % self.size).expr
 
     def instances(self, rows: np.ndarray) -> Tensor:
-        choice = self.choice and (take(self.choice[0], rows), self.choice[1])
+        choice = self.choice and self.choice.take(rows)
         kept, source = np.unique(self._sources()[rows], return_inverse=True)
         stored = take(self.stored, (np.arange(self.size)[:, None] * self._stored_count + kept).ravel())
         plain = len(kept) == len(rows) and (np.diff(source) == 1).all()
@@ -149,15 +173,13 @@ class Tensor:
         if self.choice is None:
             result = Tensor(self.space, compute(self.stored, count), shape, self.count, self.source)
             return result.saved() if count < self.count else result
-        offset, candidates = self.choice
-        offsets, size = candidates.offsets(), math.prod(shape)
-        check_size(count * max(self.size * len(offsets), size * (candidates.last + 1)))
+        offsets, size, packed = self.choice.candidates.offsets(), math.prod(shape), self.choice.packed()
+        check_size(count * len(offsets) * max(self.size, size))
         slots = self.stored.column(self.size * count).reshape(self.size, count, 1) + offsets
         results = compute(self.space.read(slots.ravel()), count * len(offsets))
-        # The results keep the candidates' spacing, so that the same offset finds them.
-        spaced = self.space.slots.new(size * count * (candidates.last + 1))[:: candidates.last + 1]
-        self.space.define((spaced[:, None] + offsets).ravel(), results)
-        return Tensor(self.space, load(spaced), shape, self.count, self.source, (offset, candidates))
+        firsts = self.space.slots.new(size * count * len(offsets))[:: len(offsets)]
+        self.space.define((firsts[:, None] + packed.candidates.offsets()).ravel(), results)
+        return Tensor(self.space, load(firsts), shape, self.count, self.source, packed)
 
     def reduce(self, op: Primitive) -> Expr:
         if self.size <= 1:
@@ -188,7 +210,7 @@ class Tensor:
             inside = (wanted >= 0) & (wanted < self.size) & (wanted == np.floor(wanted))
             found = take(self.stored, np.where(inside, wanted, 0).astype(np.intp) * count + sources)
             if self.choice:
-                found = ops.pick(data(found.array), self.choice[0], tag=self.choice[1])
+                found = self.choice.pick(found.array)
             return ops.where(data(inside), found, ops.NAN)
         if self.size == 1:
             return self.expr
@@ -198,7 +220,7 @@ class Tensor:
             if self.choice:
                 return self.like(self.expr, self.shape).at(position)
             table, stride = self.space.blocks(self.stored, self.size, count)[None], 1
-        offset, inner = self.choice or (as_expr(0), Candidates((), ()))
+        offset, inner = (self.choice.offset, self.choice.candidates) if self.choice else (0, Candidates((), ()))
         if self.choice:
             position = ops.where((position >= 0) & (position <= self.size - 1), position, ops.NAN)
         candidates = Candidates((*inner.extents, self.size), (*inner.strides, stride))

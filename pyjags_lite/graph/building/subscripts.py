@@ -12,8 +12,8 @@ from pyjags_lite.errors import ModelError, Overrun, Span
 from pyjags_lite.graph.building.scope import Scope
 from pyjags_lite.graph.labels import describe_codes
 from pyjags_lite.graph.variables import Variable
-from pyjags_lite.library.tensor import Tensor, check_size, dropped
-from pyjags_lite.symbolic import Expr, data, ops, total
+from pyjags_lite.library.tensor import Choice, Tensor, check_size, dropped
+from pyjags_lite.symbolic import Expr, data, ops
 from pyjags_lite.symbolic.batches import label_rows, representatives
 from pyjags_lite.symbolic.expr import SLOT
 from pyjags_lite.symbolic.rules import Candidates
@@ -157,8 +157,8 @@ class Subscripts:
 
     def slots(
         self, variable: Variable, reached: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray | None, tuple[Expr, Candidates] | None]:
-        """A table (element, array) of slots, which array each pass has, and any random offset from it.
+    ) -> tuple[np.ndarray, np.ndarray | None, Choice | None]:
+        """A table (element, array) of slots, which array each pass has, and any random choice.
 
         ``reached`` has the least and the greatest value of each random subscript, if they are known.
         """
@@ -192,11 +192,10 @@ class Subscripts:
         return slots.astype(SLOT, copy=not blocks), source, _choice(random) if random else None
 
 
-def _choice(random: list[tuple[Expr, int, int]]) -> tuple[Expr, Candidates]:
+def _choice(random: list[tuple[Expr, int, int]]) -> Choice:
     positions, extents, strides = zip(*random, strict=True)
     if len(random) > 1:  # one subscript out of range could otherwise hide behind another
         positions = tuple(
             ops.where((p >= 0) & (p <= n - 1), p, ops.NAN) for p, n in zip(positions, extents, strict=True)
         )
-    offset = total(stride * position for position, stride in zip(positions, strides, strict=True))
-    return offset, Candidates(extents, strides)
+    return Choice(positions, Candidates(extents, strides))

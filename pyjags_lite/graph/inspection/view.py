@@ -140,7 +140,7 @@ class GraphView:
         for rows, _, subscripts in by_shape(scope, lambda part: Subscripts(evaluator, reference, part)):
             if subscripts.within(variable).size:
                 table, source, choice = subscripts.slots(variable)
-                offsets = choice[1].offsets() if choice else np.zeros(1, np.intp)
+                offsets = choice.candidates.offsets() if choice else np.zeros(1, np.intp)
                 yield _Reading(rows, table, np.arange(len(rows)) if source is None else source, offsets)
 
     def _names(self, groups: Iterable[np.ndarray]) -> list[str]:
