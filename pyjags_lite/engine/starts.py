@@ -13,7 +13,7 @@ from pyjags_lite.graph.nodes import Constraint, Nodes
 from pyjags_lite.native.definitions import RoutineCall, slots_read
 from pyjags_lite.native.evaluate import Evaluation
 from pyjags_lite.native.memory import HAS_INITS, State
-from pyjags_lite.samplers.repair import Repair
+from pyjags_lite.samplers.repair import Redraw, Repair
 from pyjags_lite.samplers.ties.equalities import refuse_equalities
 from pyjags_lite.samplers.ties.finding import Ties, find_ties
 from pyjags_lite.samplers.ties.solving import solve_equations
@@ -130,6 +130,10 @@ class Starter:
         return [Repair(self._joint, free) for free in self._joint.free]
 
     @cached_property
+    def _redraw(self) -> Redraw:
+        return Redraw(self._joint)
+
+    @cached_property
     def _ties(self) -> Ties | None:
         return find_ties(self._joint, [free for free in self._joint.free if free.limits is not None])
 
@@ -141,6 +145,12 @@ class Starter:
             solve_equations(self._joint, self._ties, state, offered, untied=False)
             if not len(self._faults(state)):
                 return
+        before, values = len(self._faults(state)), state.values[self._joint.coordinates]
+        self._redraw.run(state, offered)
+        if not (after := len(self._faults(state))):
+            return
+        if after >= before:
+            state.values[self._joint.coordinates] = values
         repairs = self._repairs
         state.grow()
         for repair in repairs:

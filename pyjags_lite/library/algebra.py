@@ -3,9 +3,10 @@
 import numpy as np
 
 from pyjags_lite.library import routines
-from pyjags_lite.library.tensor import ShapeError, Tensor, describe_shape, join
+from pyjags_lite.library.pencils import Pencil, as_pencil
+from pyjags_lite.library.tensor import ShapeError, Tensor, describe_shape, join, matrix_product
 from pyjags_lite.native.definitions import Definition, RoutineCall
-from pyjags_lite.symbolic import Expr, ops
+from pyjags_lite.symbolic import Expr, ops, total
 from pyjags_lite.symbolic.expr import LOAD
 
 _LONGEST_UNROLLED_SUM = 6
@@ -32,8 +33,16 @@ def inverse_and_log_determinant(matrix: Tensor) -> tuple[Tensor, Expr]:
     n = order_of(matrix)
     if n == 1:
         return matrix.map(lambda a: ops.where(a > 0, 1 / a, ops.NAN)), ops.log(matrix.expr)
+    if (pencil := as_pencil(matrix)) and len(pencil.scales) == 1:
+        scale = ops.where(pencil.scales[0] > 0, 1 / pencil.scales[0], ops.NAN)
+        return _unscaled_inverse(pencil).map(ops.mul, scale), pencil.log_determinant()
     results = matrix.call(routines.INVERSE, n * n + 1, n, scratch=2 * n * n)
     return results.select(matrix.positions()), results[-1]
+
+
+def _unscaled_inverse(pencil: Pencil) -> Tensor:
+    product = pencil.basis @ pencil.basis.T
+    return pencil.like.constant((product + product.T) / 2)
 
 
 def inverse(matrix: Tensor) -> Tensor:
@@ -65,6 +74,8 @@ def log_determinant(matrix: Tensor) -> Expr:
         return ops.log(matrix.expr)
     if original := inverted(matrix):
         return -inverse_and_log_determinant(original)[1]
+    if pencil := as_pencil(matrix):
+        return pencil.log_determinant()
     return matrix.call(routines.LOG_DETERMINANT, 1, n, scratch=3 * n * n)[0]
 
 
@@ -77,12 +88,33 @@ def lower_root(matrix: Tensor) -> Tensor:
 def quadratic_form(matrix: Tensor, vector: Tensor) -> Expr:
     """v' M v for a symmetric M."""
     row, column = np.triu_indices(vector.size)
+    if matrix.known and (filled := matrix.stored.column(matrix.size * matrix.stored_count) != 0).any():
+        kept = filled.reshape(matrix.size, -1).any(axis=1)[column * vector.size + row] | (row == column)
+        row, column = row[kept], column[kept]
     vector = vector.saved()
     twice = vector.constant(np.where(row == column, 1.0, 2.0))
     entries = matrix.select(column * vector.size + row)
     return entries.map(
         lambda m, weight, a, b: weight * m * (a * b), twice, vector.select(row), vector.select(column)
     ).sum()
+
+
+def inverse_form(pencil: Pencil, vector: Tensor) -> Expr:
+    """v' M^-1 v."""
+    if len(pencil.scales) == 1:
+        return quadratic_form(_unscaled_inverse(pencil), vector) / pencil.scales[0]
+    rotated = matrix_product(vector.constant(pencil.basis.T), vector.reshape(vector.size, 1)).flat()
+    return rotated.map(lambda z, variance: ops.square(z) / variance, pencil.spectrum()).sum()
+
+
+def precision_terms(precision: Tensor, vector: Tensor) -> tuple[Expr, Expr]:
+    """log |P| and v' P v."""
+    if (covariance := inverted(precision)) and (pencil := as_pencil(covariance)):
+        return -pencil.log_determinant(), inverse_form(pencil, vector)
+    if not (pencil := as_pencil(precision)):
+        return log_determinant(precision), quadratic_form(precision, vector)
+    parts = zip(pencil.scales, pencil.matrices, strict=True)
+    return pencil.log_determinant(), total(scale * quadratic_form(vector.constant(m), vector) for scale, m in parts)
 
 
 def exponential(matrix: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ lazy from scipy.sparse.csgraph import connected_components
 from pyjags_lite.library import algebra, routines
 from pyjags_lite.library.functions import mean
 from pyjags_lite.library.law import ArrayLaw, Transform, distribution
+from pyjags_lite.library.pencils import as_pencil
 from pyjags_lite.library.special import log_rising
 from pyjags_lite.library.tensor import ShapeError, Tensor, describe_shape, dropped, join, matrix_product, transposed
 from pyjags_lite.symbolic import INF, Expr, data, ops, total
@@ -38,8 +39,8 @@ def dmnorm(mu: Tensor, precision: Tensor) -> ArrayLaw:
         return dmnorm_vcov(mu, covariance)
 
     def log_density(x: Tensor) -> Expr:
-        distance = algebra.quadratic_form(precision, x.map(ops.sub, mu))
-        return 0.5 * (algebra.log_determinant(precision) - distance) - n * HALF_LOG_TWO_PI
+        log_determinant, distance = algebra.precision_terms(precision, x.map(ops.sub, mu))
+        return 0.5 * (log_determinant - distance) - n * HALF_LOG_TWO_PI
 
     return ArrayLaw(
         dropped([n]), 1, log_density, lambda: mu.map(ops.add, _correlated(algebra.inverse(precision), mu)), mu.flat
@@ -54,7 +55,9 @@ def dmnorm_vcov(mu: Tensor, covariance: Tensor) -> ArrayLaw:
     def log_density(x: Tensor) -> Expr:
         residual = x.map(ops.sub, mu)
         unshared = mu.count == 1 or (covariance.source is None and not covariance.choice)
-        if unshared and n >= _SMALLEST_WHITENED and not covariance.known:
+        if pencil := as_pencil(covariance):
+            deviance = pencil.log_determinant() + algebra.inverse_form(pencil, residual)
+        elif unshared and n >= _SMALLEST_WHITENED and not covariance.known:
             deviance = join([covariance, residual]).call(routines.WHITENED, 1, n, scratch=3 * n * n + n + 1)[0]
         else:
             precision, log_determinant = algebra.inverse_and_log_determinant(covariance)
@@ -70,9 +73,9 @@ def dmt(mu: Tensor, precision: Tensor, df: Expr) -> ArrayLaw:
     n, mu = _dimension(mu, precision), mu.flat()
 
     def log_density(x: Tensor) -> Expr:
-        distance = algebra.quadratic_form(precision, x.map(ops.sub, mu))
+        log_determinant, distance = algebra.precision_terms(precision, x.map(ops.sub, mu))
         constant = log_rising(df / 2, n / 2) - n / 2 * log(math.pi * df)
-        return constant + 0.5 * algebra.log_determinant(precision) - (df + n) / 2 * ops.log1p(distance / df)
+        return constant + 0.5 * log_determinant - (df + n) / 2 * ops.log1p(distance / df)
 
     def draw() -> Tensor:
         gamma = mu.like(0).draws("standard_gamma", mu.like(df / 2))

@@ -81,7 +81,7 @@ class Tensor:
         return math.prod(self.shape)
 
     @property
-    def _stored_count(self) -> int:
+    def stored_count(self) -> int:
         return self.count if self.source is None else int(self.source.max()) + 1
 
     @property
@@ -90,7 +90,7 @@ class Tensor:
         if self.source is None and self.choice is None:
             return self.stored
         check_size(self.size * self.count)
-        rows = np.arange(self.size)[:, None] * self._stored_count + self._sources()
+        rows = np.arange(self.size)[:, None] * self.stored_count + self._sources()
         expr = take(self.stored, rows.ravel())
         if self.choice is None:
             return expr
@@ -138,7 +138,7 @@ class Tensor:
         elements = np.asarray(elements)
         if not elements.size:
             return self.like(0, elements.shape)
-        count = self._stored_count
+        count = self.stored_count
         check_size(elements.size * count)
         rows = np.ravel(elements, "F")[:, None] * count + np.arange(count)
         return replace(self, stored=take(self.stored, rows.ravel()), shape=elements.shape)
@@ -153,7 +153,7 @@ class Tensor:
     def instances(self, rows: np.ndarray) -> Tensor:
         choice = self.choice and self.choice.take(rows)
         kept, source = np.unique(self._sources()[rows], return_inverse=True)
-        stored = take(self.stored, (np.arange(self.size)[:, None] * self._stored_count + kept).ravel())
+        stored = take(self.stored, (np.arange(self.size)[:, None] * self.stored_count + kept).ravel())
         plain = len(kept) == len(rows) and (np.diff(source) == 1).all()
         return Tensor(self.space, stored, self.shape, len(rows), None if plain else source, choice)
 
@@ -165,11 +165,11 @@ class Tensor:
         """The same values, computed once however often they are used."""
         if self.known or self.choice:
             return self
-        return replace(self, stored=load(self.space.store(self.stored, self.size * self._stored_count)))
+        return replace(self, stored=load(self.space.store(self.stored, self.size * self.stored_count)))
 
     def _for_each_array(self, compute: Callable[[Expr, int], Expr], shape: Shape) -> Tensor:
         """Apply ``compute(expr, count)`` once to each distinct array, a stochastic subscript's candidates included."""
-        count = self._stored_count
+        count = self.stored_count
         if self.choice is None:
             result = Tensor(self.space, compute(self.stored, count), shape, self.count, self.source)
             return result.saved() if count < self.count else result
@@ -204,7 +204,7 @@ class Tensor:
 
     def at(self, position: Expr) -> Expr:
         """For each instance, the element at its own position, counted from 0; NaN if there is none."""
-        count, sources = self._stored_count, self._sources()
+        count, sources = self.stored_count, self._sources()
         if position.known:
             wanted = position.column(self.count)
             inside = (wanted >= 0) & (wanted < self.size) & (wanted == np.floor(wanted))

@@ -45,6 +45,10 @@ class Definition:
     def written(self) -> np.ndarray:
         return self.slots
 
+    @cached_property
+    def slot_range(self) -> tuple[int, int]:
+        return int(self.slots.min()), int(self.slots.max())
+
     def reads(self) -> list[Expr]:
         return self._reads
 

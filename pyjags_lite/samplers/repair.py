@@ -1,4 +1,4 @@
-"""A local search that takes a start of zero density to a valid one. It is not a sampler: it runs before the chain."""
+"""Takes a start of zero density to a valid one, by an exact draw or a local search. It runs before the chain."""
 
 import math
 from typing import NamedTuple
@@ -7,13 +7,16 @@ import numpy as np
 
 from pyjags_lite.graph.density.densities import ParameterBlock
 from pyjags_lite.graph.density.joint import Joint
+from pyjags_lite.native.dependencies import schedule
 from pyjags_lite.native.emit import Write
+from pyjags_lite.native.evaluate import Evaluation
 from pyjags_lite.native.memory import State
 from pyjags_lite.native.numba_cache import native
 from pyjags_lite.native.program import Program, Statement, entry_point
 from pyjags_lite.native.records import Doubles, Integers, Packed, SlotList, Table, unpack_in
 from pyjags_lite.native.runtime import Pointer, normal, run, uniform
 from pyjags_lite.samplers.gibbs.neighbourhood import Neighbourhood
+from pyjags_lite.samplers.marginal import chains
 from pyjags_lite.symbolic import INF, load, ops, take
 
 _UPHILL = 0.02
@@ -32,6 +35,25 @@ class _Plan(NamedTuple):
     first_values: Table
     values_before: Table
     body: Program
+
+
+class Redraw:
+    """Draws chains of discrete states whole, given all else. A local search would move each fault along at random."""
+
+    def __init__(self, joint: Joint) -> None:
+        summed = chains.propose(joint, [free for free in joint.free if free.limits is not None])
+        self._free, self._redraws = summed.free, summed.redraws
+        self._tables = Evaluation(schedule(summed.steps, joint.graph.space.slots.size))
+
+    def run(self, state: State, offered: np.ndarray) -> None:
+        """The nodes that the user gave keep their values."""
+        given = [free.slots[~np.isnan(offered[free.elements])] for free in self._free]
+        values = [state.values[slots] for slots in given]
+        self._tables.run(state)
+        for redraw in self._redraws:
+            entry_point(redraw.function, 1)(state.address, redraw.plan.address)
+        for slots, kept in zip(given, values, strict=True):
+            state.values[slots] = kept
 
 
 class Repair:

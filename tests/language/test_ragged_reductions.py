@@ -36,3 +36,36 @@ def test_they_have_their_values(ranges, observed):
     x, s, p = (np.asarray(samples[name])[0, -1] for name in "xsp")
     np.testing.assert_allclose(s, [(w * x)[a - 1 : max(a, b)].sum() for a, b in ranges], atol=1e-12)
     np.testing.assert_allclose(p, [x[a - 1 : b].prod() for a, b in ranges], rtol=1e-12)
+
+
+M_ARRAY = """model {
+  for (t in 1:n) { phi[t] ~ dunif(0, 1)  p[t] ~ dunif(0, 1) }
+  for (t in 1:n) {
+    cell[t, n + 1] <- 1 - sum(cell[t, t:n])
+    for (j in t:n) { cell[t, j] <- prod(phi[t:j]) * prod(1 - p[t:j]) / (1 - p[j]) * p[j] }
+    for (j in 1:(t - 1)) { cell[t, j] <- 0 }
+    m[t, ] ~ dmulti(cell[t, ], sum(m[t, ]))
+  }
+}"""
+
+
+def test_an_m_array_is_no_recursion():
+    """Its name is on both sides, but the steps must not multiply with the years."""
+    steps = []
+    for n in (20, 40):
+        model = jags_model(M_ARRAY, {"n": n, "m": np.triu(np.ones((n, n + 1)))}, n_chains=1, n_adapt=0, seed=1)
+        steps.append(len(model._runner.chains.joint.stored))
+        samples = model.sample(["phi", "p", "cell"], 2)
+        phi, p, cell = (np.asarray(samples[name])[0, -1] for name in ("phi", "p", "cell"))
+        for t in range(n):
+            seen = np.cumprod(phi[t:] * (1 - p[t:])) * p[t:] / (1 - p[t:])
+            np.testing.assert_allclose(cell[t, t:], [*seen, 1 - seen.sum()], rtol=1e-9)
+    assert max(steps) < 20
+
+
+def test_a_sum_within_a_recursion():
+    code = """model { a ~ dunif(0, 1)  x[1] <- a  y ~ dnorm(x[15], 1)
+      for (t in 2:15) { x[t] <- a * sum(x[1:(t - 1)] / (t - 1:(t - 1))) } }"""
+    samples = jags_model(code, {"y": 1}, n_chains=1, n_adapt=0, seed=1).sample("x", 2)
+    x = np.asarray(samples["x"])[0, -1]
+    np.testing.assert_allclose(x[1:], [x[0] * (x[:t] / np.arange(t, 0, -1)).sum() for t in range(1, 15)])

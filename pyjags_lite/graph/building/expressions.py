@@ -83,6 +83,8 @@ class Evaluator:
         self.offered = offered  # the names in the data, for suggestions
         self.labels: dict[str, Sequence[str]] = {}  # of the data that are codes, for messages
         self.recursion: set[str] = set()  # the names in hand, if they depend on one another
+        self.pooled: list[tuple[tree.Call, np.ndarray]] = []  # ragged sums and products, with their results' slots
+        self.unpooled: set[tree.Call] = set()  # those that have proved to be a part of a recursion
         self.nodes: list[Nodes] = []  # those built so far
         self.random_references: list[RandomReference] = []
         self.must_be_whole: list[MustBeWhole] = []
@@ -120,9 +122,10 @@ class Evaluator:
             if node.function not in _REDUCTIONS:
                 raise
         # The result is a scalar in every pass, so the relation need not be split.
-        if node.function in POOLED and len(node.arguments) == 1 and not self.recursion:
+        if node.function in POOLED and len(node.arguments) == 1 and node not in self.unpooled:
             parts = [(rows, tensor) for rows, _, tensor in by_shape(scope, partial(self.value, node.arguments[0]))]
             if (pooled := reduce_ragged(POOLED[node.function], parts, scope.count)) is not None:
+                self.pooled.append((node, pooled.array))
                 return self._tensor(pooled, scope)
         slots = self.space.slots.new(scope.count)
         for rows, _, result in by_shape(scope, lambda part: self._call(node, part)):

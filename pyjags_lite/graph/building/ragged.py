@@ -9,6 +9,7 @@ import numpy as np
 
 from pyjags_lite.library.tensor import Tensor
 from pyjags_lite.library.workspace import IDENTITIES, Workspace
+from pyjags_lite.native.dependencies import generations, writers_read
 from pyjags_lite.native.memory import CONSTANT_SLOTS
 from pyjags_lite.symbolic import Expr, load, ops, take
 from pyjags_lite.symbolic.batches import concatenate, label_leaves, label_rows, representatives, structure
@@ -56,3 +57,17 @@ def reduce_ragged(op: Primitive, parts: list[tuple[np.ndarray, Tensor]], count: 
     whole = np.full(count, CONSTANT_SLOTS[IDENTITIES[op]])
     whole[passes] = results
     return load(whole)
+
+
+def in_recursions[Key](pooled: list[tuple[Key, np.ndarray]], space: Workspace, first_step: int) -> set[Key]:
+    """The reductions whose results lead back to their terms. Pooled, they would run one term at a time.
+
+    A name that occurs on both sides is no sign of that: the last cell of an m-array is 1 minus the sum of the others.
+    """
+    if not pooled:
+        return set()
+    steps, looping = space.steps[first_step:], np.zeros(space.slots.size, bool)
+    for generation in generations(writers_read(steps, space.slots.size)):
+        for member in (member for group in generation if len(group) > 1 for member in group):
+            looping[steps[member].written] = True
+    return {key for key, slots in pooled if looping[slots].any()}

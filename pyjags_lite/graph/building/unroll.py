@@ -13,6 +13,7 @@ from pyjags_lite.graph.building.copies import merged
 from pyjags_lite.graph.building.cycles import check_observed_cycles, cycle_error
 from pyjags_lite.graph.building.expressions import Evaluator, NotYet, shape_errors
 from pyjags_lite.graph.building.folding import fold, is_partly_fixed, settle
+from pyjags_lite.graph.building.ragged import in_recursions
 from pyjags_lite.graph.building.relations import Placed, RelationBuilder
 from pyjags_lite.graph.building.scope import TOP, Scope, by_shape
 from pyjags_lite.graph.building.subscripts import Subscripts
@@ -226,7 +227,9 @@ class _Unroller:
             raise cycle_error(cycle, self.graph.variables, self.graph.span_of) from None
 
     def _relate(self, placed: list[Placed], recursive: bool) -> None:
-        """Build the right sides, and build them afresh if that shows subscripts or sizes in them to be fixed."""
+        """Build the right sides, and build them afresh if that shows subscripts or sizes in them to be fixed,
+        or pooled sums to be recursive.
+        """
         graph, evaluator, space = self.graph, self._evaluator, self.graph.space
         lists: list[list[Any]] = [graph.nodes, graph.constraints, evaluator.random_references, evaluator.must_be_whole]
         lengths = list(map(len, lists))
@@ -234,26 +237,31 @@ class _Unroller:
         own = (graph.variables[item.relation.target.name] for item in placed if item.slots is not None)
         follow = recursive and not any((variable.roles == Role.STOCHASTIC).any() for variable in set(own))
         while True:
+            evaluator.pooled.clear()
             mark, references = space.mark(), len(evaluator.random_references)
             unknown = self._unknown(placed) if follow else 0
             error, folded = self._right_sides(placed, recursive, follow)
             made = evaluator.random_references[references:] if follow else []
-            if not error and not any(is_partly_fixed(reference, space) for reference in made):
+            if recursive and not error and (looping := in_recursions(evaluator.pooled, space, mark[0])):
+                evaluator.unpooled |= looping
+            elif not error and not any(is_partly_fixed(reference, space) for reference in made):
                 return
-            folded = folded and self._unknown(placed) < unknown
-            try:
-                settled = settle(evaluator, self._builder, graph.placed if error else placed)
-            except ModelError:
-                if error:
-                    raise
-                return  # as built, a subscript out of range matters only if its value is used, as ifelse may prevent
-            if not (settled or folded):
-                if error:
-                    raise error
+            elif not self._more_is_known(placed, error, folded and self._unknown(placed) < unknown):
                 return
             space.rewind(mark)
             for entries, length in zip(lists, lengths, strict=True):
                 del entries[length:]
+
+    def _more_is_known(self, placed: list[Placed], error: ModelError | None, folded: bool) -> bool:
+        try:
+            settled = settle(self._evaluator, self._builder, self.graph.placed if error else placed)
+        except ModelError:
+            if error:
+                raise
+            return False  # as built, a subscript out of range matters only if its value is used, as ifelse may prevent
+        if error and not (settled or folded):
+            raise error
+        return settled or folded
 
     def _unknown(self, placed: list[Placed]) -> float:
         image = self.graph.space.slots.image

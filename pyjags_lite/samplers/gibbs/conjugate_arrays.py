@@ -47,7 +47,9 @@ def _is_whole_node(tensor: Tensor, nodes: Nodes, below: np.ndarray) -> bool:
     """Whether every array that the tensor can be is either one of the nodes, in order, or unaffected by them."""
     if tensor.stored.op is not LOAD or tensor.size != len(nodes.slots):
         return False
-    table = tensor.stored.array.reshape(tensor.size, -1, 1) + (tensor.choice.candidates.offsets() if tensor.choice else 0)
+    table = tensor.stored.array.reshape(tensor.size, -1, 1) + (
+        tensor.choice.candidates.offsets() if tensor.choice else 0
+    )
     table = table.reshape(tensor.size, -1)
     own = np.minimum(np.searchsorted(nodes.slots[0], table[0]), nodes.count - 1)
     return bool(((nodes.slots[:, own] == table).all(axis=0) | ~below[table].any(axis=0)).all())

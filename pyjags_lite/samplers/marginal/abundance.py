@@ -16,9 +16,9 @@ from pyjags_lite.graph.density.densities import ParameterBlock
 from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.library.workspace import Workspace
 from pyjags_lite.native.definitions import Definition, Routine, RoutineCall, Step
-from pyjags_lite.native.numba_cache import native
+from pyjags_lite.native.numba_cache import native, native_inline, native_sums
 from pyjags_lite.native.records import Doubles, Packed, SlotList, unpack
-from pyjags_lite.native.runtime import Pointer, at, uniform
+from pyjags_lite.native.runtime import Pointer, at, exponential, uniform
 from pyjags_lite.samplers.gradient.objective import Summand
 from pyjags_lite.samplers.marginal.circuit.lists import spans
 from pyjags_lite.samplers.summed import Summed, unreachable
@@ -26,10 +26,15 @@ from pyjags_lite.samplers.update import Update
 from pyjags_lite.symbolic import INF, Expr, data, load, loads, ops, substitute, take, total
 from pyjags_lite.symbolic.batches import label_rows, representatives, split_rows
 from pyjags_lite.symbolic.derivative import dependents
+from pyjags_lite.symbolic.ops import HALF_LOG_TWO_PI
 from pyjags_lite.symbolic.terms import ONE, split_terms, unknown_nodes
 
 _TABULATED = 96  # ratios kept for each node, which covers the counts that are summed term by term
 _NEGLIGIBLE = 1e-17  # of a sum: below its rounding error
+_AT_A_TIME = 16  # terms, far from the lowest value; the routines' results are followed by room for as many
+_LEAST_STIRLING = 16  # from which the series is right to rounding error
+_ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+_NEWTON_STEPS = 12  # after which the mode is found by bisection
 _LARGEST_WHOLE = 2.0**53  # past which a double cannot count
 
 
@@ -189,7 +194,7 @@ def propose(joint: Joint, free: ParameterBlock, summed: Summed) -> Summed | None
     terms = _find_terms(free, summed.factors, [*joint.stored, *summed.steps], space.slots.size)
     if not terms or not (found := terms.sums(space, np.zeros(0, np.intp))):
         return None
-    plan, results = Packed(found[0]), space.slots.new(1 + count)
+    plan, results = Packed(found[0]), space.slots.new(1 + count + _AT_A_TIME)
     space.steps.append(RoutineCall(_SUMS, plan.record.slopes[:1], results[:1], count, 1 + count, plan.address))
     reason = "each is a count whose sum has a tail that can be bounded"
     redraw = Update("summed out, then redrawn", reason, [free], _redraw, plan)
@@ -215,7 +220,7 @@ def leave_out(joint: Joint, free: ParameterBlock, observations: np.ndarray) -> L
     omitted = (np.isin(slots, observations) & (terms.node_of >= 0)).nonzero()[0]
     if not len(omitted) or not (found := terms.sums(space, omitted)):
         return None
-    plan, logs = Packed(found[0]), space.slots.new(count + len(omitted))
+    plan, logs = Packed(found[0]), space.slots.new(count + len(omitted) + _AT_A_TIME)[:-_AT_A_TIME]
     space.steps.append(RoutineCall(_EACH_SUM, plan.record.slopes[:1], logs[:1], len(logs), len(logs), plan.address))
     sums = load(logs) + found[1]
     ratios = take(sums, terms.node_of[omitted]) - take(sums, np.arange(count, len(logs)))
@@ -237,57 +242,149 @@ def _log_ratio(plan: _Plan, node: int, value: float) -> float:
     return log_ratio
 
 
+@native_inline
+def _log(x: float) -> float:
+    """Of a positive, finite number. Unlike a call of ``math.log``, it lets a loop run on SIMD lanes."""
+    bits = np.float64(x).view(np.int64)
+    exponent = (bits - _ROOT_HALF_BITS) >> 52
+    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
+    s, series = (mantissa - 1) / (mantissa + 1), 0.0
+    for k in range(10, -1, -1):
+        series = series * (s * s) + 2 / (2 * k + 1)
+    return np.int32(exponent) * math.log(2) + s * series
+
+
+@native_inline
+def _stirling(x: float) -> float:
+    r = 1 / x
+    rest = r * (1 / 12 - r * r * (1 / 360 - r * r * (1 / 1260 - r * r * (1 / 1680 - r * r * (1 / 1188)))))
+    return (x - 0.5) * _log(x) - x + HALF_LOG_TWO_PI + rest
+
+
 @native
-def _log_change(plan: _Plan, node: int, slope: float, start: float, end: float) -> float:
-    change = slope * (end - start)
+def _log_term(plan: _Plan, node: int, slope: float, value: float) -> float:
+    log_term = slope * (value - plan.lowest[node])
     for m in range(node * plan.width, (node + 1) * plan.width):
-        shift = plan.shifts[m]
-        change += plan.weights[m] * (math.lgamma(end + shift) - math.lgamma(start + shift))
-    return change
+        x = value + plan.shifts[m]
+        log_term += plan.weights[m] * (math.lgamma(x) if x < _LEAST_STIRLING else _stirling(x))
+    return log_term
+
+
+@native_sums
+def _log_terms(plan: _Plan, node: int, slope: float, first: float, stride: float, count: int, logs: Pointer) -> None:
+    """``_log_term`` at evenly spaced values."""
+    for j in range(count):
+        logs[j] = slope * (first - plan.lowest[node] + np.int32(j) * stride)
+    for m in range(node * plan.width, (node + 1) * plan.width):
+        start, weight = first + plan.shifts[m], plan.weights[m]
+        if min(start, start + (count - 1) * stride) >= _LEAST_STIRLING:
+            for j in range(count):
+                logs[j] += weight * _stirling(start + np.int32(j) * stride)
+        else:
+            for j in range(count):
+                logs[j] += weight * math.lgamma(start + j * stride)
 
 
 @native
-def _walk(plan: _Plan, node: int, slope: float, stop: float, strided: bool, near: bool) -> tuple[float, float, float]:
-    """Add terms until their sum passes ``stop`` or the rest is negligible.
+def _curvature(plan: _Plan, node: int, value: float) -> float:
+    """How fast the log of the ratio falls."""
+    curvature = 0.0
+    for m in range(node * plan.width, (node + 1) * plan.width):
+        curvature -= plan.weights[m] / (value + plan.shifts[m])
+    return curvature
 
-    Returns the log of the term that they are measured against, over the lowest value's; their sum; and the value
-    that the walk stopped at, or else the mean. Unless ``near``, they are measured against the mode's.
+
+@native
+def _mode(plan: _Plan, node: int, slope: float) -> float:
+    """The first value whose term is not below the next, by Newton's method within a bracket; NaN if there is none."""
+    lowest = plan.lowest[node]
+    below, above, value, tries = lowest - 1, _LARGEST_WHOLE, lowest + _TABULATED // 3, 0
+    while above - below > 1:
+        rise, tries = slope + _log_ratio(plan, node, value), tries + 1
+        below, above = (value, above) if rise > 0 else (below, value)
+        distance = value - lowest + 1  # in whose log the log of the ratio is nearly linear
+        guess = np.ceil(lowest - 1 + distance * math.exp(rise / (distance * _curvature(plan, node, value))))
+        trusted = below <= guess <= above and tries < _NEWTON_STEPS
+        middle = np.floor(min((below + above) / 2, 4 * below - 3 * lowest + _TABULATED))
+        value = min(max(guess, below + 1), above - 1) if trusted else middle
+    return above if above < _LARGEST_WHOLE and not math.isnan(slope) else math.nan
+
+
+@native
+def _sum_near(plan: _Plan, node: int, slope: float, stop: float) -> tuple[float, float]:
+    """Add terms from the lowest value's, as multiples of it, until their sum passes ``stop`` or the rest is negligible.
+
+    Returns their sum, or 0 if the table of ratios is too short; and the value that it stopped at, or else the mean.
     """
     rate, lowest, ratios = math.exp(slope), plan.lowest[node], at(plan.ratios, node * _TABULATED)
-    if near and rate * ratios[_TABULATED // 3] < 1 and rate * ratios[0] < 1e6:
+    if rate * ratios[_TABULATED // 3] < 1 and rate * ratios[0] < 1e6:
         term, summed, moment = 1.0, 0.0, 0.0
         for step in range(_TABULATED):
             summed, moment, ratio = summed + term, moment + step * term, rate * ratios[step]
             term *= ratio
             if summed > stop:
-                return 0.0, summed, lowest + step
+                return summed, lowest + step
             if term < _NEGLIGIBLE * (1 - ratio) * summed:
-                return 0.0, summed, lowest + moment / summed
-    # The mass is far from the lowest value: find the mode, and work outwards from it.
-    below, mode = lowest - 1, lowest
-    while slope + _log_ratio(plan, node, mode) > 0 and mode < _LARGEST_WHOLE:
-        below, mode = mode, 2 * mode - lowest + 1
-    if not (mode < _LARGEST_WHOLE and rate >= 0):
+                return summed, lowest + moment / summed
+    return 0.0, math.nan
+
+
+@native
+def _sum_far(plan: _Plan, node: int, slope: float, logs: Pointer) -> tuple[float, float, float]:
+    """Work outwards from the mode."""
+    lowest, mode = plan.lowest[node], _mode(plan, node, slope)
+    if math.isnan(mode):
         return math.nan, math.nan, math.nan
-    while mode - below > 1:
-        middle = np.floor((below + mode) / 2)
-        below, mode = (middle, mode) if slope + _log_ratio(plan, node, middle) > 0 else (below, middle)
-    curvature = 0.0
-    for m in range(node * plan.width, (node + 1) * plan.width):
-        curvature -= plan.weights[m] / (mode + plan.shifts[m])
     # Over a smooth bell, every stride-th term gives the sum to within exp(-2 pi^2 (sd / stride)^2) of it.
-    spread = 1 / math.sqrt(curvature)
-    stride = max(1.0, np.floor(spread / 2)) if strided and mode - lowest > 10 * spread else 1.0
-    summed, moment = 0.0, 0.0
+    spread, peak = 1 / math.sqrt(_curvature(plan, node, mode)), _log_term(plan, node, slope, mode)
+    stride = max(1.0, np.floor(spread / 1.5)) if mode - lowest > 10 * spread else 1.0
+    summed, moment = 1.0, mode
     for direction in (stride, -stride):
-        value, term = mode if direction > 0 else mode - stride, 1.0
-        while value >= lowest and term > _NEGLIGIBLE / (1 + spread):
-            term = math.exp(_log_change(plan, node, slope, mode, value))
-            summed, moment = summed + stride * term, moment + stride * term * value
-            if summed > stop:
-                return 0.0, summed, value
-            value += direction
-    return _log_change(plan, node, slope, lowest, mode), summed, moment / summed
+        value, term = mode + direction, 1.0
+        while value >= lowest and term * stride > _NEGLIGIBLE / (1 + spread):
+            count = _AT_A_TIME if direction > 0 else int(min(_AT_A_TIME, 1 + (value - lowest) // stride))
+            _log_terms(plan, node, slope, value, direction, count, logs)
+            for j in range(count):
+                term = math.exp(logs[j] - peak)
+                summed, moment, value = summed + term, moment + term * value, value + direction
+    return peak - _log_term(plan, node, slope, lowest), stride * summed, moment / summed
+
+
+@native_inline
+def _sum_one(plan: _Plan, node: int, slope: float, scratch: Pointer) -> tuple[float, float, float]:
+    """The log of the term that the others are measured against, over the lowest value's; their sum; and the mean."""
+    summed, mean = _sum_near(plan, node, slope, math.inf)
+    return (0.0, summed, mean) if summed else _sum_far(plan, node, slope, scratch)
+
+
+@native
+def _draw_far(state: Pointer, plan: _Plan, node: int, slope: float) -> float:
+    """Rejection from a flat top with geometric tails, which lie above the terms because their ratio falls."""
+    lowest, mode = plan.lowest[node], _mode(plan, node, slope)
+    if math.isnan(mode):
+        return mode
+    reach, peak = 1 + np.floor(1 / math.sqrt(_curvature(plan, node, mode))), _log_term(plan, node, slope, mode)
+    left, right = mode - reach - 1, mode + reach  # where the tails begin
+    right_top, right_decay = _log_term(plan, node, slope, right) - peak, -slope - _log_ratio(plan, node, right)
+    left_top, left_decay = -math.inf, 1.0
+    if left >= lowest:
+        left_top, left_decay = _log_term(plan, node, slope, left) - peak, slope + _log_ratio(plan, node, left)
+    left = max(left, lowest - 1)
+    flat, right_mass = right - left - 1, math.exp(right_top) / -math.expm1(-right_decay)
+    mass = flat + right_mass + math.exp(left_top) / -math.expm1(-left_decay)
+    while right_decay > 0 and left_decay > 0 and mass < math.inf:
+        share = uniform(state) * mass
+        if share < flat:
+            value, envelope = left + 1 + np.floor(share), 0.0
+        elif share < flat + right_mass:
+            steps = np.floor(exponential(state) / right_decay)
+            value, envelope = right + steps, right_top - steps * right_decay
+        else:
+            steps = np.floor(exponential(state) / left_decay)
+            value, envelope = left - steps, left_top - steps * left_decay
+        if value >= lowest and envelope - (_log_term(plan, node, slope, value) - peak) < exponential(state):
+            return value
+    return math.nan
 
 
 @native
@@ -295,7 +392,7 @@ def _sum(x: Pointer, y: Pointer, dx: Pointer, dy: Pointer, address: int) -> None
     """y is the log of the product of the sums, but for a constant, and then each count's mean."""
     plan, log_sum, product = unpack(address, _Plan), 0.0, 1.0
     for node in range(plan.sums):
-        scale, summed, y[1 + node] = _walk(plan, node, x[node], math.inf, True, True)
+        scale, summed, y[1 + node] = _sum_one(plan, node, x[node], at(y, 1 + plan.sums))
         log_sum, product = log_sum + scale + x[node] * plan.lowest[node], product * summed
         if product > 1e100:
             log_sum, product = log_sum + math.log(product), 1.0
@@ -306,7 +403,7 @@ def _sum(x: Pointer, y: Pointer, dx: Pointer, dy: Pointer, address: int) -> None
 def _each_sum(x: Pointer, y: Pointer, dx: Pointer, dy: Pointer, address: int) -> None:
     plan = unpack(address, _Plan)
     for node in range(plan.sums):
-        scale, summed, _ = _walk(plan, node, x[node], math.inf, True, True)
+        scale, summed, _ = _sum_one(plan, node, x[node], at(y, plan.sums))
         y[node] = scale + x[node] * plan.lowest[node] + math.log(summed)
 
 
@@ -322,8 +419,11 @@ def _redraw(state: Pointer, address: int) -> None:
     plan = unpack(address, _Plan)
     for node in range(plan.sums):
         slope = state[plan.slopes[node]]
-        scale, summed, _ = _walk(plan, node, slope, math.inf, False, True)
-        value = _walk(plan, node, slope, uniform(state) * summed, False, scale == 0)[2]  # by the same measure
+        summed, _ = _sum_near(plan, node, slope, math.inf)
+        if summed:
+            value = _sum_near(plan, node, slope, uniform(state) * summed)[1]
+        else:
+            value = _draw_far(state, plan, node, slope)
         if value == np.floor(value):
             state[plan.nodes[node]] = value
 
