@@ -1,5 +1,6 @@
 """The log full conditional of each node of a neighbourhood, as terms and as programs."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -16,11 +17,14 @@ from pyjags_lite.native.records import Doubles, Integers, SlotList, Table
 from pyjags_lite.native.runtime import Pointer, run
 from pyjags_lite.samplers.gibbs.linear import Slopes, find_slopes
 from pyjags_lite.samplers.gibbs.neighbourhood import Affected, Neighbourhood
-from pyjags_lite.symbolic import Expr, data, literal, load, loads, ops, substitute, take, walk
-from pyjags_lite.symbolic.batches import label_rows
+from pyjags_lite.symbolic import Expr, data, literal, load, loads, ops, substitute, take, take_all, walk
+from pyjags_lite.symbolic.batches import label_leaves, label_rows, representatives
 from pyjags_lite.symbolic.derivative import dependents, reads_state
 from pyjags_lite.symbolic.expr import LOAD
 from pyjags_lite.symbolic.terms import ONE, Terms, add_terms, join_terms, rebalanced, scale_terms, split_terms
+
+_FEWEST_ROWS_SAVED = 24
+_PROBED_ROWS = 4096  # if none of so many repeats, sorting all the rows would hardly pay
 
 
 class Share:
@@ -47,10 +51,40 @@ class Share:
             self._around.reaches[read].any() or (node.op is ops.pick and np.isin(read, self._around.free.slots).any())
         )
 
+    def is_source(self, node: Expr) -> bool:
+        """Whether it reads the node, or something stored that the node affects."""
+        return node in self._sources or (node.op is ops.pick and self._is_affected(node))
+
     def moving(self, *roots: Expr) -> set[Expr]:
-        return dependents(
-            roots, lambda node: node in self._sources or (node.op is ops.pick and self._is_affected(node))
-        )
+        return dependents(roots, self.is_source)
+
+    def merged(self, terms: Terms) -> tuple[Share, Terms]:
+        """One row for each set that differs at most in known coefficients, if that leaves far fewer."""
+        rows, parts = len(self.nodes), [self.own, *terms, *[value for value in terms.values() if not value.known]]
+        if not terms or rows < 2 * _FEWEST_ROWS_SAVED:
+            return self, terms
+        if rows > 4 * _PROBED_ROWS:
+            probed = np.random.default_rng(0).choice(rows, _PROBED_ROWS, replace=False)
+            if label_leaves(take_all(parts, probed), _PROBED_ROWS)[1] == _PROBED_ROWS:
+                return self, terms
+        labels, count = label_leaves(parts, rows, rows / 2)
+        if count == rows:
+            return self, terms
+        kept = np.sort(representatives(labels, count))
+
+        def summed(value: Expr) -> Expr:
+            if value.known:
+                return data(np.bincount(labels, value.column(rows))[labels[kept]])
+            return data(np.bincount(labels)[labels[kept]]) * take(value, kept)
+
+        share = copy.copy(self)
+        share.nodes, share.own = self.nodes[kept], take(self.own, kept)
+        share.owners = self.owners if len(self.owners) == 1 else share.nodes
+        share._sources = set(take_all(list(self._sources), kept))
+        share.terms = {}
+        for atom, value in terms.items():
+            share.terms = add_terms(share.terms, {take(atom, kept): summed(value)})
+        return share, share.terms
 
     def _split(self, expr: Expr, multiply_out: bool = False) -> Terms:
         moving = self.moving(expr)
@@ -246,8 +280,11 @@ def compile_conditional(
                 writes.append(
                     Write(load(coefficients + basis.index(atom) * count + share.owners), rebalanced(value), adds=True)
                 )
-        rest = join_terms({atom: value for atom, value in terms.items() if not share.is_pure(atom)})
-        if not rest.known:
+        fewer, impure = share.merged({atom: value for atom, value in terms.items() if not share.is_pure(atom)})
+        if fewer is not share:
+            prelude += [Statement(rows, writes, 0, stage)] if writes else []
+            share, rows, stage, writes = fewer, len(fewer.nodes), around.stage_of(fewer.owners), []
+        if not (rest := join_terms(impure)).known:
             rest = _regrouped(rest, share)
             worth = _worth_keeping(rest, share.moving(rest))
             kept = {part: load(scratch.take(rows, stage), part.facts) for part in worth}

@@ -11,6 +11,7 @@ from pyjags_lite.native.runtime import (
     run,
     uniform,
 )
+from pyjags_lite.samplers.gibbs import change_points
 from pyjags_lite.samplers.gibbs.conditional import Conditional, Share, compile_conditional, prepare
 from pyjags_lite.samplers.gibbs.neighbourhood import Neighbourhood
 from pyjags_lite.samplers.update import Declined, Update
@@ -20,6 +21,7 @@ _MOST_ORDERED_VALUES = 20  # beyond which slice sampling is cheaper; categories 
 
 class Weighing(NamedTuple):
     conditional: Conditional
+    sides: change_points.Sides
     values: int
     lower: Doubles
     upper: Doubles
@@ -37,17 +39,21 @@ def propose(around: Neighbourhood, shares: list[Share]) -> Update | Declined:
     ):
         return Declined("it has too many possible values to list")
     slots = around.joint.graph.space.slots
+    sides, others = change_points.split_off(around, shares, int(values))
     plan = Weighing(
-        conditional=compile_conditional(around, [(share, share.terms) for share in shares]),
+        conditional=compile_conditional(around, others),
+        sides=sides,
         values=int(values),
         lower=free.limits[0],
         upper=free.limits[1],
         weights=Table.new(slots, int(values) * len(free.slots)),
         current=Table.new(slots, len(free.slots)),
     )
-    return Update(
-        "enumeration", f"it has at most {values:g} possible values", [free], update, Packed(plan), passes=values
-    )
+    reason, packed = f"it has at most {values:g} possible values", Packed(plan)
+    if not sides.terms:
+        return Update("enumeration", reason, [free], update, packed, passes=values)
+    passes = 1 + (values - 1) * plan.conditional.body.work / packed.work
+    return Update("enumeration", f"{reason}, which running sums weigh together", [free], update, packed, passes=passes)
 
 
 @native
@@ -75,6 +81,8 @@ def update(state: Pointer, address: int) -> None:
     for stage in range(conditional.stages):
         members = range(bounds[stage], bounds[stage + 1])
         prepare(state, conditional, stage)
+        if plan.sides.terms:
+            change_points.weigh(state, plan.sides, stage, bounds[stage], bounds[stage + 1])
         for node in members:
             plan.current[node] = state[nodes[node]]
         for value in range(plan.values):
@@ -82,8 +90,9 @@ def update(state: Pointer, address: int) -> None:
                 state[nodes[node]] = lower[node] + value if lower[node] + value < upper[node] else upper[node]
             run(state, conditional.body, stage)
             for node in members:
-                possible = lower[node] + value <= upper[node] and log_density[node] < math.inf
-                plan.weights[node * plan.values + value] = log_density[node] if possible else -math.inf
+                cell = node * plan.values + value
+                weight = log_density[node] + (plan.sides.up_to[cell] if plan.sides.terms else 0.0)
+                plan.weights[cell] = weight if lower[node] + value <= upper[node] and weight < math.inf else -math.inf
         for node in members:
             weights, top = at(plan.weights, node * plan.values), -math.inf
             for value in range(plan.values):
