@@ -14,6 +14,7 @@ from pyjags_lite.graph.density.joint import Joint
 from pyjags_lite.samplers.marginal import abundance, chains, truncation
 from pyjags_lite.samplers.marginal.circuit import configurations
 from pyjags_lite.samplers.marginal.circuit.networks import Entangled
+from pyjags_lite.samplers.marginal.spare_steps import left_to_the_redraw
 from pyjags_lite.samplers.summed import Summed
 from pyjags_lite.samplers.update import Declined
 
@@ -23,6 +24,7 @@ def sum_out(joint: Joint, discrete: Sequence[ParameterBlock], wide: Sequence[Par
     summed = chains.propose(joint, discrete)
     for free in discrete:
         summed = abundance.propose(joint, free, summed) or summed
+    summed = left_to_the_redraw(joint, summed)
     if len(summed.free) == len(discrete):
         return summed
     reasons, hidden = dict[ParameterBlock, str](), configurations.out_of_reach(joint)

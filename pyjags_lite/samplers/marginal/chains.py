@@ -17,6 +17,7 @@ from pyjags_lite.native.definitions import RoutineCall
 from pyjags_lite.native.memory import CONSTANT_SLOTS
 from pyjags_lite.native.records import Packed, Table
 from pyjags_lite.samplers.marginal import filtering, guarded_filtering
+from pyjags_lite.samplers.marginal.spare_steps import Originals
 from pyjags_lite.samplers.summed import Summed, unreachable
 from pyjags_lite.samplers.update import Update
 from pyjags_lite.symbolic import INF, Expr, Facts, data, load, ops, substitute, take, take_all, total
@@ -126,6 +127,7 @@ class _Summer:
     def __init__(self, joint: Joint, nodes: _Nodes) -> None:
         self._joint, self._nodes, self._space = joint, nodes, Workspace(joint.graph.space.slots)
         self._width, (self._length, factors) = max(nodes.values), nodes.longest_chain()
+        self._originals = Originals(joint)
         self._in_logs = self._length > 1 and factors > _MOST_PLAIN_FACTORS
         self.summed = Summed([], nodes.groups, self._space.steps)
         # What each factor contributes to the table of a group, or of a pair of groups, keyed by the first node.
@@ -162,7 +164,7 @@ class _Summer:
                     if which[0] >= 0:
                         value = cell[0] if which[0] == touch.first[rows[0]] else cell[-1]
                         values[read] = data(np.minimum(nodes.limits[0, which] + value, nodes.limits[1, which]))
-                fixed = self._joint.inliner.expression(substitute([expr], values)[0])
+                fixed = self._originals.read_by(self._joint.inliner.expression(substitute([expr], values)[0]))
                 terms.append(self._by_member(fixed, np.searchsorted(members, touch.first[rows]), len(members)))
             whole = total(terms)
             table[cell] = whole if whole.facts.finite else ops.where(whole > -INF, whole, -INF)  # NaN is impossible too
