@@ -37,3 +37,11 @@ def test_given_states_are_kept():
     model.initialize({"z": given})
     for state in model.state():
         np.testing.assert_array_equal(state["z"][~np.isnan(given)], given[~np.isnan(given)])
+
+
+def test_a_replicate_of_counts_takes_no_part():
+    code = """model { p ~ dunif(0, 1)
+      for (i in 1:3) { N[i] ~ dpois(2)  n[i] ~ dbin(p, N[i])  again[i, 1:3] ~ dmulti(c(p, 1, 1), n[i]) } }"""
+    model = Model(code, {"n": [9, 7, 8]}, n_chains=1, seed=1)
+    model.initialize()
+    assert (model.state()[0]["N"] >= [9, 7, 8]).all()

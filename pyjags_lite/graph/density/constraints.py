@@ -48,6 +48,12 @@ class Recast:
             else:
                 self._censor(constraint, observed, dependencies)
 
+    def sums_without(self, drawn: list[Nodes]) -> list[np.ndarray]:
+        """A multinomial node that is drawn forward keeps its total by itself."""
+        slots = np.concatenate([np.zeros(0, int), *[nodes.slots[0] for nodes in drawn]])
+        tables = [table[:, ~np.isin(table[0], slots)] for table in self.sums]
+        return [table for table in tables if table.size]
+
     def _keep_totals(self, groups: list[Nodes]) -> None:
         """One latent count is what the others leave of the total. Every move goes through it, so it needs room."""
         summed = np.zeros_like(self.determined)

@@ -177,7 +177,7 @@ def _build(graph: Graph, conditioned: bool) -> Joint:
         stored,
         starting,
         builder.drawn,
-        recast.sums,
+        recast.sums_without(builder.drawn),
         builder.inset,
         builder.unit_start,
     )
