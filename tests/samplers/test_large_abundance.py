@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from sampler_harness import assert_same_law, fit
+from sampler_harness import Calibration, assert_same_law, fit
 from scipy import special, stats
 
 from pyjags_lite.native.definitions import RoutineCall
@@ -40,3 +40,13 @@ def test_the_sum_and_its_derivative(case):
     log_sum -= state.values[call.inputs[0]] * lowest
     assert log_sum == pytest.approx(special.logsumexp(logs) - first, rel=1e-12, abs=1e-10)
     assert mean == pytest.approx(special.softmax(logs) @ counts, rel=1e-11)
+
+
+def test_the_joint_distribution():
+    def simulate(generator, replicates):
+        mean = generator.gamma(20, 20, replicates)
+        counts = generator.poisson(mean)
+        return {"l": mean, "N": counts}, {"y": generator.binomial(counts[:, None], 0.3, (replicates, 2))}
+
+    code = "l[r] ~ dgamma(20, 0.05)  N[r] ~ dpois(l[r])  for (j in 1:2) { y[r, j] ~ dbin(0.3, N[r]) }"
+    Calibration(code, simulate, auto="summed out", thin=2).check("auto")
