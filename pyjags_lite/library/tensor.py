@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from pyjags_lite.library.workspace import Workspace
 from pyjags_lite.native.definitions import Routine
-from pyjags_lite.symbolic import Expr, Operand, as_expr, data, load, ops, take
+from pyjags_lite.symbolic import Expr, Operand, as_expr, data, load, ops, take, total
 from pyjags_lite.symbolic.expr import Primitive
 from pyjags_lite.symbolic.rules import Candidates
 
@@ -36,6 +37,30 @@ def describe_shape(shape: Shape) -> str:
 
 
 @dataclass(frozen=True, eq=False)
+class Choice:
+    """Which candidate each instance's stochastic subscripts choose."""
+
+    positions: tuple[Expr, ...]  # from 0, along each of the candidates' axes
+    candidates: Candidates
+
+    @cached_property
+    def offset(self) -> Expr:
+        """From the first candidate."""
+        return total(stride * p for p, stride in zip(self.positions, self.candidates.strides, strict=True))
+
+    def take(self, rows: np.ndarray) -> Choice:
+        return Choice(tuple(take(position, rows) for position in self.positions), self.candidates)
+
+    def packed(self) -> Choice:
+        """The same choice among candidates that lie side by side."""
+        extents = self.candidates.extents
+        return Choice(self.positions, Candidates(extents, tuple(math.prod(extents[:k]) for k in range(len(extents)))))
+
+    def pick(self, firsts: np.ndarray) -> Expr:
+        return ops.pick(data(firsts), self.offset, tag=self.candidates)
+
+
+@dataclass(frozen=True, eq=False)
 class Tensor:
     """An array for each of ``count`` instances.
 
@@ -49,14 +74,14 @@ class Tensor:
     shape: Shape
     count: int
     source: np.ndarray | None = None  # for each instance, which stored array it has
-    choice: tuple[Expr, Candidates] | None = None  # each instance's offset from the first candidate
+    choice: Choice | None = None
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
 
     @property
-    def _stored_count(self) -> int:
+    def stored_count(self) -> int:
         return self.count if self.source is None else int(self.source.max()) + 1
 
     @property
@@ -65,12 +90,11 @@ class Tensor:
         if self.source is None and self.choice is None:
             return self.stored
         check_size(self.size * self.count)
-        rows = np.arange(self.size)[:, None] * self._stored_count + self._sources()
+        rows = np.arange(self.size)[:, None] * self.stored_count + self._sources()
         expr = take(self.stored, rows.ravel())
         if self.choice is None:
             return expr
-        offset, candidates = self.choice
-        return ops.pick(data(expr.array), take(offset, np.tile(np.arange(self.count), self.size)), tag=candidates)
+        return self.choice.take(np.tile(np.arange(self.count), self.size)).pick(expr.array)
 
     def _sources(self) -> np.ndarray:
         return np.arange(self.count) if self.source is None else self.source
@@ -114,7 +138,7 @@ class Tensor:
         elements = np.asarray(elements)
         if not elements.size:
             return self.like(0, elements.shape)
-        count = self._stored_count
+        count = self.stored_count
         check_size(elements.size * count)
         rows = np.ravel(elements, "F")[:, None] * count + np.arange(count)
         return replace(self, stored=take(self.stored, rows.ravel()), shape=elements.shape)
@@ -127,9 +151,9 @@ class Tensor:
         return self.select(element % self.size).expr
 
     def instances(self, rows: np.ndarray) -> Tensor:
-        choice = self.choice and (take(self.choice[0], rows), self.choice[1])
+        choice = self.choice and self.choice.take(rows)
         kept, source = np.unique(self._sources()[rows], return_inverse=True)
-        stored = take(self.stored, (np.arange(self.size)[:, None] * self._stored_count + kept).ravel())
+        stored = take(self.stored, (np.arange(self.size)[:, None] * self.stored_count + kept).ravel())
         plain = len(kept) == len(rows) and (np.diff(source) == 1).all()
         return Tensor(self.space, stored, self.shape, len(rows), None if plain else source, choice)
 
@@ -141,23 +165,21 @@ class Tensor:
         """The same values, computed once however often they are used."""
         if self.known or self.choice:
             return self
-        return replace(self, stored=load(self.space.store(self.stored, self.size * self._stored_count)))
+        return replace(self, stored=load(self.space.store(self.stored, self.size * self.stored_count)))
 
     def _for_each_array(self, compute: Callable[[Expr, int], Expr], shape: Shape) -> Tensor:
         """Apply ``compute(expr, count)`` once to each distinct array, a stochastic subscript's candidates included."""
-        count = self._stored_count
+        count = self.stored_count
         if self.choice is None:
             result = Tensor(self.space, compute(self.stored, count), shape, self.count, self.source)
             return result.saved() if count < self.count else result
-        offset, candidates = self.choice
-        offsets, size = candidates.offsets(), math.prod(shape)
-        check_size(count * max(self.size * len(offsets), size * (candidates.last + 1)))
+        offsets, size, packed = self.choice.candidates.offsets(), math.prod(shape), self.choice.packed()
+        check_size(count * len(offsets) * max(self.size, size))
         slots = self.stored.column(self.size * count).reshape(self.size, count, 1) + offsets
         results = compute(self.space.read(slots.ravel()), count * len(offsets))
-        # The results keep the candidates' spacing, so that the same offset finds them.
-        spaced = self.space.slots.new(size * count * (candidates.last + 1))[:: candidates.last + 1]
-        self.space.define((spaced[:, None] + offsets).ravel(), results)
-        return Tensor(self.space, load(spaced), shape, self.count, self.source, (offset, candidates))
+        firsts = self.space.slots.new(size * count * len(offsets))[:: len(offsets)]
+        self.space.define((firsts[:, None] + packed.candidates.offsets()).ravel(), results)
+        return Tensor(self.space, load(firsts), shape, self.count, self.source, packed)
 
     def reduce(self, op: Primitive) -> Expr:
         if self.size <= 1:
@@ -182,13 +204,13 @@ class Tensor:
 
     def at(self, position: Expr) -> Expr:
         """For each instance, the element at its own position, counted from 0; NaN if there is none."""
-        count, sources = self._stored_count, self._sources()
+        count, sources = self.stored_count, self._sources()
         if position.known:
             wanted = position.column(self.count)
             inside = (wanted >= 0) & (wanted < self.size) & (wanted == np.floor(wanted))
             found = take(self.stored, np.where(inside, wanted, 0).astype(np.intp) * count + sources)
             if self.choice:
-                found = ops.pick(data(found.array), self.choice[0], tag=self.choice[1])
+                found = self.choice.pick(found.array)
             return ops.where(data(inside), found, ops.NAN)
         if self.size == 1:
             return self.expr
@@ -198,7 +220,7 @@ class Tensor:
             if self.choice:
                 return self.like(self.expr, self.shape).at(position)
             table, stride = self.space.blocks(self.stored, self.size, count)[None], 1
-        offset, inner = self.choice or (as_expr(0), Candidates((), ()))
+        offset, inner = (self.choice.offset, self.choice.candidates) if self.choice else (0, Candidates((), ()))
         if self.choice:
             position = ops.where((position >= 0) & (position <= self.size - 1), position, ops.NAN)
         candidates = Candidates((*inner.extents, self.size), (*inner.strides, stride))
