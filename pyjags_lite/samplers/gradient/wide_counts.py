@@ -36,18 +36,15 @@ def choose(plan: Plan, slots: np.ndarray, draws: np.ndarray) -> list[int]:
     """
     if not (groups := sliced(plan)):
         return []
-    counts, floors = (
-        np.concatenate([free.slots for free in groups]),
-        np.full(plan.joint.graph.space.slots.size, -np.inf),
-    )
+    counts = np.concatenate([free.slots for free in groups])
+    floors = np.full(plan.joint.graph.space.slots.size, -np.inf)
     for free, bounds in plan.summed.truncation_bounds.items():
         floors[free.slots] = bounds
     lower, upper = np.hstack([free.limits for free in groups if free.limits is not None])
     trial = draws[..., np.searchsorted(slots, counts)]
     variance = (np.diff(trial, axis=1) ** 2).mean(axis=(0, 1)) / 2  # given all the other nodes
-    clear = ((trial <= np.maximum(lower, floors[counts]) + 1) | (trial >= upper - 1)).mean(
-        axis=(0, 1)
-    ) < _MOST_AT_LIMITS
+    at_limit = (trial <= np.maximum(lower, floors[counts]) + 1) | (trial >= upper - 1)
+    clear = at_limit.mean(axis=(0, 1)) < _MOST_AT_LIMITS
     smooth = ~rough_slots(plan.joint)[counts]
     wide = smooth & clear & (variance > _LEAST_VARIANCE)
     if 2 * wide.sum() < smooth.sum() or (1 / (12 * variance[wide])).sum() > _MOST_ROUGHNESS:
