@@ -53,8 +53,8 @@ class Modes:
         self._visited = every[labels == labels[firsts[counts.argmax()]]]
         self._scale = self._visited.std(axis=0)
         if np.isfinite(draws).all() and self._scale.all():
-            starts = [*np.delete(every[firsts], counts.argmax(), axis=0), *draws[~near, draws.shape[1] // 2]]
-            self._search(starts, symmetries.inexact)
+            apart = [chain[len(chain) // 2] for chain in draws[~near]]
+            self._search([*np.delete(every[firsts], counts.argmax(), axis=0), *apart], symmetries.inexact)
         if self._others:
             is_own = self._owners(every) == 0
             if self._owners(draws[~near].mean(axis=1)).all():  # the chains that are apart have modes of their own
