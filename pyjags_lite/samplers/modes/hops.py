@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyjags_lite.native.memory import ADAPTING, MODE, State
-from pyjags_lite.native.numba_cache import native
+from pyjags_lite.native.numba_cache import native, native_inline
 from pyjags_lite.native.records import Packed, SlotList, Table, unpack_in
 from pyjags_lite.native.runtime import Pointer, at, exponential, normal, run, uniform, words
 from pyjags_lite.samplers.gibbs.enumeration import choose
@@ -100,14 +100,21 @@ def lay_out(update: Update, state: State, space: SearchSpace, components: Sequen
     record.scales.of(state)[:] = components[0].summit.scale[moved]
 
 
+@native_inline
+def _shape(hops: _Hops, component: int) -> tuple[Pointer, Pointer, Pointer]:
+    """The component's centre, axes and widths."""
+    return (
+        at(hops.components.centres, component * hops.moved),
+        at(hops.components.axes, component * hops.leading**2),
+        at(hops.components.widths, 2 * component * hops.leading),
+    )
+
+
 @native
 def _standardise(state: Pointer, hops: _Hops, component: int) -> float:
     """Fill in the chain's standardised position, and return the log of the component's weighted density there."""
-    centre, axes = (
-        at(hops.components.centres, component * hops.moved),
-        at(hops.components.axes, component * hops.leading**2),
-    )
-    widths, along = at(hops.components.widths, 2 * component * hops.leading), at(hops.standard, hops.keys)
+    centre, axes, widths = _shape(hops, component)
+    along = at(hops.standard, hops.keys)
     for i in range(hops.keys):
         if state[hops.slots[i]] != centre[i]:
             return -math.inf
@@ -131,11 +138,8 @@ def _standardise(state: Pointer, hops: _Hops, component: int) -> float:
 @native
 def _place(state: Pointer, hops: _Hops, component: int) -> None:
     """The inverse of ``_standardise``."""
-    centre, axes = (
-        at(hops.components.centres, component * hops.moved),
-        at(hops.components.axes, component * hops.leading**2),
-    )
-    widths, along = at(hops.components.widths, 2 * component * hops.leading), at(hops.standard, hops.keys)
+    centre, axes, widths = _shape(hops, component)
+    along = at(hops.standard, hops.keys)
     for i in range(hops.moved):
         state[hops.slots[i]] = centre[i] + (hops.standard[i] * hops.scales[i] if i >= hops.keys + hops.leading else 0)
     for j in range(hops.leading):
